@@ -1,0 +1,33 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { closedError, isRetryable } from '../model/errors.ts';
+
+/**
+ * Repeats a store call through a passing outage, for as long as `keepTrying` says. Every store write
+ * is safe to send again. `call` is told whether an earlier send may have been applied.
+ */
+export async function persist<Result>(
+  call: (repeat: boolean) => Promise<Result>,
+  keepTrying: (error: Error) => boolean,
+) {
+  for (let tries = 0; ; tries++) {
+    try {
+      return await call(tries > 0);
+    } catch (error) {
+      if (!isRetryable(error) || !keepTrying(error)) throw error;
+      await sleep(Math.min(20 * 2 ** tries, 500) * (0.5 + Math.random()));
+      if (!keepTrying(error)) throw error;
+    }
+  }
+}
+
+/** For callers who wait: each call is repeated for up to `patience` milliseconds, except within a `tx`. */
+export type Patient = <Result>(call: (repeat: boolean) => Promise<Result>, tx?: unknown) => Promise<Result>;
+
+export function patient(patience: number, closed: () => boolean): Patient {
+  return (call, tx) => {
+    if (closed()) return Promise.reject(closedError());
+    if (tx !== undefined) return call(false);
+    const deadline = performance.now() + patience;
+    return persist(call, () => !closed() && performance.now() < deadline);
+  };
+}
