@@ -1,0 +1,117 @@
+import { EventEmitter } from 'node:events';
+import { closedError } from '../model/errors.ts';
+import { callback, check, name as queueName } from '../model/options.ts';
+import type { Schema } from '../model/schema.ts';
+import { type Health, type HealthOptions, health } from '../operations/health.ts';
+import type { Store } from '../store/contract.ts';
+import type { Logger } from '../store/opening.ts';
+import { patient } from '../store/persist.ts';
+import type { Context, Settled } from '../worker/context.ts';
+import type { Middleware } from '../worker/handler.ts';
+import { Presence } from '../worker/presence.ts';
+import { SoloPermit } from '../worker/solo-permit.ts';
+import { atMost, type Timers } from '../worker/timers.ts';
+import { type QueueWorker, type StopOptions, stopOptions } from '../worker/worker.ts';
+import { AddBuffer } from './add-buffer.ts';
+import { registerContext } from './internals.ts';
+import { guarded } from './logging.ts';
+import { openQueue, type Queue, type QueueOptions, queueOptions } from './queue.ts';
+import { Waiters } from './waiting.ts';
+
+/** A connection to one namespace of a store. */
+export interface Client {
+  readonly namespace: string;
+
+  /**
+   * A handle on a queue, made without a call to the store. A process that only adds or inspects needs no options.
+   *
+   * @example const purges = client.queue('cache-purge', { schema: Purge, maxAttempts: 5, backoff: ['30s', '2m'] });
+   */
+  queue<Input, Output>(name: string, options: QueueOptions & { schema: Schema<Input, Output> }): Queue<Input, Output>;
+  queue<Data = unknown>(name: string, options?: QueueOptions & { schema?: Schema<Data> }): Queue<Data>;
+
+  /** Wraps every run of this client's workers, the first added outermost. */
+  use(middleware: Middleware): void;
+
+  /** Counts for each queue, and unresolved failures grouped by cause. */
+  health(options?: HealthOptions): Promise<Health>;
+
+  /** Stops this client's workers, finishes its adds, and leaves no handle open. */
+  close(options?: StopOptions): Promise<void>;
+}
+
+export interface ClientSettings {
+  namespace: string;
+  logger: Logger | undefined;
+  timers: Timers;
+  timeout: number;
+  poll: number;
+}
+
+/** How long `close` waits for adds to a store that does not answer. */
+const LAST_ADDS = 3000;
+
+export function createClient(store: Store, { namespace, logger, timers, timeout, poll }: ClientSettings): Client {
+  let closing: Promise<void> | undefined;
+  let closed = false;
+  const shared = {
+    store,
+    patiently: patient(timeout, () => closed),
+    logger: guarded(logger),
+    workers: new Set<QueueWorker>(),
+  };
+  const context: Context = {
+    ...shared,
+    timers,
+    poll,
+    middleware: [],
+    events: new EventEmitter<{ settled: [Settled] }>().setMaxListeners(0),
+    presence: new Presence(shared),
+    soloPermit: new SoloPermit(),
+    beforeClose: new Set(),
+  };
+  const queues = new Map<string, { buffer: AddBuffer; waiters: Waiters }>();
+  const refuseIfClosing = () => {
+    if (closing) throw closedError();
+  };
+
+  async function shutDown(workers: Promise<unknown>): Promise<void> {
+    // Handlers may add and inspect until they end, so the store outlives the workers.
+    await workers;
+    const hooks = [...context.beforeClose].map(async (hook) => hook());
+    await atMost(
+      LAST_ADDS,
+      Promise.allSettled([...hooks, ...[...queues.values()].map(({ buffer }) => buffer.flushed)]),
+    );
+    closed = true;
+    for (const { waiters } of queues.values()) waiters.fail(closedError());
+    await store.close();
+  }
+
+  const client: Client = {
+    namespace,
+    queue<Input, Output>(name: string, given: QueueOptions = {}) {
+      check(queueName, name, `A queue's name`);
+      const { schema, delivery, ...policy } = check(queueOptions, given, 'queue');
+      const { buffer, waiters } = queues.get(name) ?? {
+        buffer: new AddBuffer(context, name),
+        waiters: new Waiters(context, name),
+      };
+      queues.set(name, { buffer, waiters });
+      const binding = { context, queue: name, policy, schema, delivery: delivery || undefined };
+      return openQueue<Input, Output>(binding, buffer, waiters, refuseIfClosing);
+    },
+    use(middleware) {
+      context.middleware.push(check(callback<Middleware>(), middleware, 'use: the middleware'));
+    },
+    health: (given) => health(context, given),
+    async close(given = {}) {
+      check(stopOptions, given, 'close');
+      const workers = Promise.all([...context.workers].map((worker) => worker.stop(given)));
+      closing ??= shutDown(workers);
+      await closing;
+    },
+  };
+  registerContext(client, context);
+  return client;
+}

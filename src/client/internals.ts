@@ -1,0 +1,34 @@
+import { invalid } from '../model/errors.ts';
+import { Records } from '../store/records.ts';
+import type { Context } from '../worker/context.ts';
+
+export type { Logger } from '../store/opening.ts';
+export type { Path, Records, Versioned } from '../store/records.ts';
+
+const contexts = new WeakMap<object, Context>();
+
+export function registerContext(client: object, context: Context): void {
+  contexts.set(client, context);
+}
+
+/** What lies behind a client, for this package's own shells and tests. */
+export function contextOf(client: object): Context {
+  const context = contexts.get(client);
+  if (!context) throw invalid('This needs a client: what `await connect()` gives.');
+  return context;
+}
+
+/** All that webhooks and notifications may use beside a queue. None of it shows which store is behind. */
+export function servicesOf(client: object) {
+  const context = contextOf(client);
+  return {
+    records: <Value>(root: string) => new Records<Value>(context, root),
+    now: () => context.store.now(),
+    liveWorkers: (queue: string) => context.presence.live(queue),
+    logger: context.logger,
+    /** `hook` runs once the client's workers have stopped, while the store is still open. */
+    beforeClose: (hook: () => unknown) => void context.beforeClose.add(hook),
+  };
+}
+
+export type Services = ReturnType<typeof servicesOf>;

@@ -1,0 +1,35 @@
+import { limitsInForce, type QueueLimits, queueLimits } from '../model/limits.ts';
+import { check } from '../model/options.ts';
+import { gateLimitsOf, type PublishedPolicy, toPublished } from '../model/policy.ts';
+import { changeRules, readRules } from '../worker/controls.ts';
+import type { Binding } from './binding.ts';
+
+/** The rules in force, with the override laid over what workers published. Lengths are milliseconds. */
+export interface QueuePolicy extends PublishedPolicy {
+  paused: boolean;
+  /** False until a worker has started; the rest is then this handle's own options. */
+  published: boolean;
+  /** The operator's layer alone. */
+  override?: QueueLimits<number>;
+}
+
+export async function policy({ context, queue, policy: own }: Binding): Promise<QueuePolicy> {
+  const { policy: published, override, paused } = await readRules(context, queue);
+  const policy = published ?? toPublished(own);
+  const { limits, perLane } = gateLimitsOf({ policy, override });
+  const { maxRunning, rate } = limitsInForce(limits);
+  return {
+    ...policy,
+    maxRunning,
+    rate,
+    perLane: limitsInForce(perLane),
+    paused,
+    published: published !== undefined,
+    override,
+  };
+}
+
+export async function override({ context, queue }: Binding, limits: QueueLimits | null): Promise<void> {
+  const checked = limits === null ? {} : check(queueLimits, limits, 'override');
+  await changeRules(context, queue, { override: JSON.stringify(checked) === '{}' ? undefined : checked });
+}

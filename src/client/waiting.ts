@@ -1,0 +1,121 @@
+import { z } from 'zod';
+import type { Duration } from '../model/duration.ts';
+import { VerdictqError } from '../model/errors.ts';
+import { type TenantScope, tenantScope } from '../model/filter.ts';
+import { isId } from '../model/id.ts';
+import { isFinal, type StoredJob } from '../model/job.ts';
+import { check, duration, options } from '../model/options.ts';
+import { type Job, toJob } from '../model/view.ts';
+import type { Context, Settled } from '../worker/context.ts';
+import { readPolicy } from '../worker/controls.ts';
+import { realTimers } from '../worker/timers.ts';
+import { type Binding, findJob, notFound } from './binding.ts';
+
+export interface WaitOptions extends TenantScope {
+  /** After this long, `wait` rejects with `TIMEOUT` and the job goes on. Default: no limit. */
+  timeout?: Duration;
+  signal?: AbortSignal;
+}
+
+const waitOptions = options({
+  ...tenantScope.shape,
+  timeout: duration.optional(),
+  signal: z.instanceof(AbortSignal).optional(),
+});
+
+interface Waiter {
+  /** `undefined` if the job is gone. */
+  resolve(job: StoredJob | undefined): void;
+  reject(error: unknown): void;
+}
+
+const FIRST_PAUSE = 5;
+const LONGEST_PAUSE = 250;
+const IDS_PER_READ = 500;
+
+/** Everyone who waits for a job of one queue. They share their reads, and hear of this client's own verdicts at once. */
+export class Waiters {
+  readonly #context: Context;
+  readonly #queue: string;
+  readonly #waiting = new Map<string, Set<Waiter>>();
+  #pause = FIRST_PAUSE;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(context: Context, queue: string) {
+    this.#context = context;
+    this.#queue = queue;
+  }
+
+  /** Returns how to stop waiting. */
+  add(id: string, waiter: Waiter): () => void {
+    if (this.#waiting.size === 0) this.#context.events.on('settled', this.#hear);
+    const waiters = this.#waiting.get(id) ?? new Set();
+    this.#waiting.set(id, waiters.add(waiter));
+    this.#pause = FIRST_PAUSE;
+    this.#timer ??= setTimeout(() => void this.#poll(), this.#pause);
+    return () => {
+      if (waiters.delete(waiter) && waiters.size === 0) this.#waiting.delete(id);
+      if (this.#waiting.size > 0) return;
+      this.#context.events.off('settled', this.#hear);
+      clearTimeout(this.#timer);
+      this.#timer = undefined;
+    };
+  }
+
+  fail(error: unknown): void {
+    for (const waiters of this.#waiting.values()) for (const waiter of waiters) waiter.reject(error);
+  }
+
+  readonly #hear = ({ queue, job, next }: Settled): void => {
+    if (queue === this.#queue && isFinal(next.state) && this.#waiting.has(job.id))
+      this.#tell(job.id, { ...job, ...next, lease: undefined });
+  };
+
+  #tell(id: string, job: StoredJob | undefined): void {
+    for (const waiter of this.#waiting.get(id) ?? []) waiter.resolve(job);
+  }
+
+  async #poll(): Promise<void> {
+    const timer = this.#timer;
+    const ids = [...this.#waiting.keys()];
+    for (let from = 0; from < ids.length; from += IDS_PER_READ) {
+      const some = ids.slice(from, from + IDS_PER_READ);
+      // An outage does not end a wait; its own timeout does.
+      const jobs = await this.#context.store.get(this.#queue, some).catch(() => []);
+      for (const [at, job] of jobs.entries()) if (!job || isFinal(job.state)) this.#tell(some[at] ?? '', job);
+    }
+    this.#pause = Math.min(this.#pause * 1.5, LONGEST_PAUSE);
+    if (this.#timer === timer) this.#timer = setTimeout(() => void this.#poll(), this.#pause);
+  }
+}
+
+export async function wait<Data>(
+  binding: Binding,
+  waiters: Waiters,
+  id: string,
+  given: WaitOptions = {},
+): Promise<Job<Data>> {
+  const { context, queue } = binding;
+  const { tenant, timeout, signal } = check(waitOptions, given, 'wait');
+  signal?.throwIfAborted();
+  const undo: (() => void)[] = [];
+  const job = await new Promise<StoredJob | undefined>((resolve, reject) => {
+    // Listening comes before the first read, or a job that is dropped as it finishes could be missed.
+    if (typeof id === 'string' && isId(id)) undo.push(waiters.add(id, { resolve, reject }));
+    findJob(binding, id, tenant).then((found) => (!found || isFinal(found.state)) && resolve(found), reject);
+    const late = () =>
+      reject(
+        new VerdictqError('TIMEOUT', `Job ${id} did not finish within ${timeout} ms. It goes on; is a worker running?`),
+      );
+    if (timeout !== undefined) undo.push(realTimers.after(timeout, late));
+    const abort = () => reject(signal?.reason);
+    signal?.addEventListener('abort', abort);
+    undo.push(() => signal?.removeEventListener('abort', abort));
+  }).finally(() => {
+    for (const step of undo) step();
+  });
+  if (!job || (tenant !== undefined && job.tenant !== tenant)) throw notFound(queue, id);
+  // The job has finished, so an outage or a close just now must not hide that.
+  const policy = await readPolicy(context, queue, binding.policy).catch(() => binding.policy);
+  return toJob(queue, job, policy, context.store.now());
+}

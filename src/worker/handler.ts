@@ -1,0 +1,99 @@
+import { z } from 'zod';
+import type { Duration } from '../model/duration.ts';
+import { SENT, type Sent } from '../model/job.ts';
+import { callback, duration, label, options, whole } from '../model/options.ts';
+import type { Classification } from '../model/outcome.ts';
+import type { Job } from '../model/view.ts';
+
+/** The reason on an aborted `job.signal`. */
+export class RunAborted extends Error {
+  override readonly name = 'AbortError';
+  readonly code: 'timeout' | 'cancelled' | 'lease_lost' | 'shutdown';
+
+  constructor(code: RunAborted['code'], message: string) {
+    super(message);
+    this.code = code;
+  }
+}
+
+/** The job that a handler gets. */
+export interface ActiveJob<Data = unknown> extends Job<Data> {
+  /** The number of this attempt, from 1. */
+  readonly attempt: number;
+  /** Aborted with a `reason.code` of `timeout`, `cancelled`, `lease_lost` or `shutdown`. */
+  readonly signal: AbortSignal;
+  /** For a job with a bundle name: all the members, oldest first. A retry has the same id and members. */
+  readonly bundle: { id: string; jobs: Job<Data>[] } | undefined;
+  /**
+   * Records wire evidence, and up to 8 KiB of JSON, on this run. The strongest `sent` and the latest `detail` stand.
+   *
+   * @example job.note({ sent: 'yes', detail: { status: 503 } });
+   */
+  note(note: { sent?: Sent; detail?: unknown }): void;
+  /** Stores up to 8 KiB of JSON as `job.progress`. It need not be awaited; quick reports share a write. */
+  report(progress: unknown): Promise<void>;
+  /**
+   * Runs `work` unless a step of this name is done, in this run or an earlier one, and gives its
+   * result as JSON restores it. A crash between `work` and the write repeats the step.
+   *
+   * @example const charge = await job.step('charge', () => payments.charge(job.data.orderId));
+   */
+  step<Result>(name: string, work: () => Result | Promise<Result>): Promise<Result>;
+}
+
+/** Returning is success, and the value becomes `job.result`. Throwing gives any other verdict. */
+export type Handler<Data = unknown> = (job: ActiveJob<Data>) => unknown;
+
+/**
+ * Returning nothing is success for every job, and throwing gives all the same verdict. For a verdict
+ * each, return an array in the jobs' order, of results, errors, promises, or what `Promise.allSettled` gives.
+ */
+export type BatchHandler<Data = unknown> = (jobs: ActiveJob<Data>[]) => unknown;
+
+/**
+ * Wraps every run. What it returns or throws is what the handler did, as far as the verdict goes.
+ *
+ * @example const withContext: Middleware = (job, next) => storage.run({ jobId: job.id }, next);
+ */
+export type Middleware<Data = unknown> = (job: ActiveJob<Data>, next: () => Promise<unknown>) => unknown;
+
+export interface WorkOptions<Data = unknown> {
+  /** Handler calls at once in this worker. Default 1. */
+  concurrency?: number;
+  /** How long after this worker dies its jobs run again. It renews itself. Default 30 s. */
+  lease?: Duration;
+  /** Decides the verdict of an error, synchronously, before anything is written. */
+  classify?(error: unknown, job: ActiveJob<Data>): Classification;
+  /** Runs after a failure is written, and sees the job as stored. A snooze or suppression is no failure. */
+  onError?(error: unknown, job: Job<Data>): unknown;
+  /** Runs inside the client's middleware, the first outermost. */
+  middleware?: readonly Middleware<Data>[];
+  /** Shown with this worker wherever live workers are listed. */
+  tags?: readonly string[];
+}
+
+export interface BatchOptions<Data = unknown> extends WorkOptions<Data> {
+  /** The most jobs in one call. Default 100. */
+  size?: number;
+  /** How long a batch that is not full waits for more jobs. Default 0. */
+  wait?: Duration;
+}
+
+export const workOptions = options({
+  concurrency: whole(1, 100_000).default(1),
+  lease: duration.refine((length) => length >= 50, 'must be at least 50 ms').prefault('30s'),
+  classify: callback<NonNullable<WorkOptions['classify']>>().optional(),
+  onError: callback<NonNullable<WorkOptions['onError']>>().optional(),
+  middleware: z.array(callback<Middleware>()).default([]),
+  tags: z.array(label).max(100).default([]),
+});
+
+export const batchOptions = options({
+  ...workOptions.shape,
+  size: whole(1, 10_000).default(100),
+  wait: duration.default(0),
+});
+
+export const noteOptions = options({ sent: z.enum(SENT).optional(), detail: z.unknown().optional() });
+
+export type WorkSettings = z.output<typeof workOptions>;

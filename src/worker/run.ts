@@ -1,0 +1,194 @@
+import type { History } from '../model/history.ts';
+import { type StoredJob, strongest } from '../model/job.ts';
+import { classified, type Outcome, outcomeOf } from '../model/outcome.ts';
+import type { Policy } from '../model/policy.ts';
+import { describeIssues, type Schema } from '../model/schema.ts';
+import { Marked, Undeliverable } from '../model/verdict.ts';
+import { type Job, toJob } from '../model/view.ts';
+import { activeJob, type RunControls } from './active-job.ts';
+import type { Context } from './context.ts';
+import { type ActiveJob, type Handler, RunAborted, type WorkSettings } from './handler.ts';
+import type { HeldClaim } from './held-claim.ts';
+
+/** What a run needs from its worker. */
+export interface RunHost {
+  readonly context: Context;
+  readonly queue: string;
+  readonly settings: WorkSettings;
+  readonly schema: Schema | undefined;
+  readonly policy: Policy;
+  /** The run needs its slot no longer, and its ending can be written. */
+  ended(run: Run): void;
+}
+
+/** `unstarted` is handed back, and `abandoned` has lost its lease, so nothing is written. */
+export type Ending = Outcome | 'unstarted' | 'expired' | 'abandoned';
+
+/** One call of the handler. It decides how the call ended; the settler writes that. */
+export class Run implements RunControls {
+  readonly claim: HeldClaim;
+  readonly evidence: RunControls['evidence'] = {};
+  ending: Ending | undefined;
+  /** Members of a bundle that the handler did not get, each with its own ending. */
+  leftOut: Map<string, Ending> | undefined;
+  /** The job that the handler got. */
+  job: ActiveJob | undefined;
+  readonly #host: RunHost;
+  #controller: AbortController | undefined;
+  #reason: RunAborted | undefined;
+  #cancelTimeout: (() => void) | undefined;
+
+  constructor(host: RunHost, claim: HeldClaim) {
+    this.#host = host;
+    this.claim = claim;
+  }
+
+  /** Made on first use, since most handlers never look and a controller is costly. */
+  get signal(): AbortSignal {
+    // A handler that blocked the event loop past its lease must not wait for a timer to learn of it.
+    if (!this.ending && this.claim.lapsed) this.abandon();
+    this.#controller ??= new AbortController();
+    if (this.#reason) this.#controller.abort(this.#reason);
+    return this.#controller.signal;
+  }
+
+  start(handler: Handler): void {
+    if (this.ending) return;
+    if (this.claim.lapsed) {
+      this.handBack();
+      return;
+    }
+    const { timers } = this.#host.context;
+    const { timeout } = this.#host.policy;
+    this.#cancelTimeout = timers.after(timeout, () => {
+      this.#fail(this.#abort('timeout', `The run took longer than its timeout of ${timeout} ms`));
+    });
+    this.#execute(handler).catch((error) => this.#fail(error));
+  }
+
+  handBack(): void {
+    this.#end('unstarted');
+  }
+
+  /** The handler may still return, and then the job succeeds. */
+  cancel(): void {
+    if (this.job) this.#abort('cancelled', 'The job was cancelled');
+    else this.handBack();
+  }
+
+  /** The grace period is over. */
+  interrupt(): void {
+    if (!this.job) this.handBack();
+    if (this.ending) return;
+    const reason = this.#abort('shutdown', 'The worker stopped, and the run outlasted its grace period');
+    this.#conclude({ ...outcomeOf(reason), verdict: 'interrupted' });
+  }
+
+  abandon(): void {
+    if (!this.job) this.handBack();
+    if (this.ending) return;
+    // The ending comes first, so that a listener on the signal finds the run over.
+    this.#end('abandoned');
+    this.#abort('lease_lost', 'The lease ran out, so another worker may have the job');
+  }
+
+  async amend(id: string, change: (history: History) => History): Promise<void> {
+    if (!this.ending && !this.claim.lapsed && (await this.claim.amend(id, change))) return;
+    this.abandon();
+    throw this.#reason ?? new RunAborted('lease_lost', 'The run is over, so it can write no more');
+  }
+
+  async #execute(handler: Handler): Promise<void> {
+    const { context, queue, policy, schema, settings } = this.#host;
+    const { startedAt } = this.claim.lease;
+    let members = this.claim.jobs
+      .filter((job) => !job.expiresAt || job.expiresAt > startedAt || this.#leaveOut(job, 'expired'))
+      .map((job) => toJob(queue, job, policy, startedAt));
+    if (schema) members = await this.#parsed(members, schema);
+    const newest = members.at(-1);
+    if (!newest || this.ending) return this.handBack();
+
+    const history = this.claim.jobs.find(({ id }) => id === newest.id)?.history ?? '';
+    const job = activeJob(this, newest, history, newest.bundleId ? { id: newest.bundleId, jobs: members } : undefined);
+    this.job = job;
+    const layers = context.middleware.length + settings.middleware.length;
+    const result = await (layers === 0
+      ? handler(job)
+      : wrapped(handler, [...context.middleware, ...settings.middleware], job));
+    if (result instanceof Marked) throw result;
+    this.#conclude({ verdict: 'succeeded', result });
+  }
+
+  async #parsed(members: Job[], schema: Schema): Promise<Job[]> {
+    const valid: Job[] = [];
+    for (const member of members) {
+      try {
+        const result = await schema['~standard'].validate(member.data);
+        if (result.issues) throw new Error(describeIssues(result.issues, 'data'));
+        valid.push({ ...member, data: result.value });
+      } catch (cause) {
+        const message = `The stored data fails the queue's schema. ${outcomeOf(cause).error?.message}`;
+        this.#leaveOut(member, outcomeOf(new Undeliverable(message, { code: 'invalid_data' })));
+      }
+    }
+    return valid;
+  }
+
+  #leaveOut({ id }: Pick<StoredJob, 'id'>, ending: Ending): false {
+    this.leftOut ??= new Map();
+    this.leftOut.set(id, ending);
+    return false;
+  }
+
+  #fail(thrown: unknown): void {
+    if (this.ending) return;
+    const outcome = outcomeOf(thrown);
+    this.#conclude(this.#classified(outcome) ?? outcome);
+  }
+
+  #classified(outcome: Outcome): Outcome | undefined {
+    const { settings, context, queue } = this.#host;
+    if (!settings.classify || !this.job) return undefined;
+    try {
+      const answer: unknown = settings.classify(outcome.thrown, this.job);
+      if (answer instanceof Promise) answer.catch(() => {});
+      const decided = answer == null ? outcome : classified(outcome, answer);
+      if (!decided) throw new Error('It must answer at once with a verdict, { verdict }, or undefined.');
+      return decided;
+    } catch (err) {
+      context.logger.error({ err, queue, id: this.job.id }, `classify failed, so the error's own verdict stands`);
+      return undefined;
+    }
+  }
+
+  #conclude(outcome: Outcome): void {
+    if (this.claim.lapsed) this.abandon();
+    outcome.sent = strongest(outcome.sent, this.evidence.sent);
+    outcome.detail = this.evidence.detail;
+    outcome.stepped = this.evidence.stepped;
+    this.#end(outcome);
+  }
+
+  #end(ending: Ending): void {
+    if (this.ending) return;
+    this.ending = ending;
+    this.#cancelTimeout?.();
+    this.#host.ended(this);
+  }
+
+  /** The signal keeps its first reason. */
+  #abort(code: RunAborted['code'], message: string): RunAborted {
+    const reason = new RunAborted(code, message);
+    this.#reason ??= reason;
+    this.#controller?.abort(this.#reason);
+    return reason;
+  }
+}
+
+async function wrapped(
+  handler: Handler,
+  [outer, ...inner]: WorkSettings['middleware'],
+  job: ActiveJob,
+): Promise<unknown> {
+  return outer ? outer(job, () => wrapped(handler, inner, job)) : handler(job);
+}
