@@ -26,8 +26,13 @@ export {
   type Verdict,
 } from './model/verdict.ts';
 export type { Action, Job, Run } from './model/view.ts';
-export type { FailureGroup, Health, HealthOptions, QueueHealth } from './operations/health.ts';
+export type { ActivityOptions, ActivityPoint } from './operations/activity.ts';
+export type { AlertOptions } from './operations/alert-rules.ts';
+export type { AlertEvent } from './operations/alert-watch.ts';
+export type { HealthOptions } from './operations/health.ts';
 export type { LaneStatus } from './operations/lane-status.ts';
+export type { Alert, AlertKind, FailureGroup, Health, QueueHealth, WorkerStatus } from './operations/report.ts';
+export type { Finding } from './store/contract.ts';
 export type { Logger } from './store/opening.ts';
 export type { ActiveJob, BatchHandler, BatchOptions, Handler, Middleware, WorkOptions } from './worker/handler.ts';
 export type { StopOptions, Worker } from './worker/worker.ts';

@@ -1,10 +1,12 @@
 import { z } from 'zod';
 import { invalid } from '../model/errors.ts';
+import type { History } from '../model/history.ts';
 import type { NewJob } from '../model/job.ts';
 import { encodeJson } from '../model/json.ts';
 import { type CheckedJobOptions, type JobOptions, jobOptions, newJob } from '../model/new-job.ts';
 import { check, options } from '../model/options.ts';
 import { describeIssues, type Schema } from '../model/schema.ts';
+import { traceAdd, tracer } from '../worker/tracing.ts';
 import type { AddBuffer, Added } from './add-buffer.ts';
 import type { Binding } from './binding.ts';
 
@@ -30,14 +32,18 @@ const manyOptions = options({ tenant: jobOptions.shape.tenant, tx });
 const jobToAdd = options({ data: z.unknown().optional(), ...jobOptions.shape });
 const NO_OPTIONS: z.output<typeof addOptions> = {};
 
-/** Not `async`, which would cost every add a second promise. */
 export function add(binding: Binding, buffer: AddBuffer, data: unknown, given: AddOptions | undefined): Promise<Added> {
-  return new Promise((resolve, reject) => {
-    const checked = given === undefined ? NO_OPTIONS : check(addOptions, given, 'add');
-    const job = draft(binding, data, checked, 'data', binding.context.store.now());
-    const answer = ([added]: Added[]) => added && resolve(added);
-    send(binding, buffer, { jobs: [job], resolve: answer, reject }, checked.tx, () => 'data');
-  });
+  // Not `async`, which would cost every add a second promise.
+  return traced(
+    binding,
+    (fixed) =>
+      new Promise((resolve, reject) => {
+        const checked = given === undefined ? NO_OPTIONS : check(addOptions, given, 'add');
+        const job = draft(data, checked, fixed, 'data', binding.context.store.now());
+        const answer = (added: Added[]) => added[0] && resolve(added[0]);
+        send(binding, buffer, { jobs: [job], resolve: answer, reject }, checked.tx, () => 'data');
+      }),
+  );
 }
 
 export function addMany(
@@ -46,25 +52,37 @@ export function addMany(
   entries: readonly JobToAdd[],
   given: unknown = {},
 ): Promise<Added[]> {
-  return new Promise((resolve, reject) => {
-    const { tenant, tx } = check(manyOptions, given, 'addMany');
-    if (!Array.isArray(entries)) throw invalid('addMany takes an array, as in addMany([{ data, key }]).');
-    const now = binding.context.store.now();
-    const jobs = Array.from(entries, (entry, at) => {
-      const checked = check(jobToAdd, entry, `addMany: jobs[${at}]`);
-      checked.tenant ??= tenant;
-      if (tenant !== undefined && checked.tenant !== tenant) {
-        throw invalid(`addMany: jobs[${at}] names another tenant than the call does.`);
-      }
-      return draft(binding, checked.data, checked, `jobs[${at}].data`, now);
-    });
-    send(binding, buffer, { jobs, resolve, reject }, tx, (at) => `jobs[${at}].data`);
-  });
+  return traced(
+    binding,
+    (fixed) =>
+      new Promise((resolve, reject) => {
+        const { tenant, tx } = check(manyOptions, given, 'addMany');
+        if (!Array.isArray(entries)) throw invalid('addMany takes an array, as in addMany([{ data, key }]).');
+        const now = binding.context.store.now();
+        const jobs = Array.from(entries, (entry, at) => {
+          const checked = check(jobToAdd, entry, `addMany: jobs[${at}]`);
+          checked.tenant ??= tenant;
+          if (tenant !== undefined && checked.tenant !== tenant) {
+            throw invalid(`addMany: jobs[${at}] names another tenant than the call does.`);
+          }
+          return draft(checked.data, checked, fixed, `jobs[${at}].data`, now);
+        });
+        send(binding, buffer, { jobs, resolve, reject }, tx, (at) => `jobs[${at}].data`);
+      }),
+  );
 }
 
-function draft({ delivery }: Binding, data: unknown, given: CheckedJobOptions, subject: string, now: number): NewJob {
+/** What every job of one call starts its history with. */
+type Fixed = Pick<History, 'delivery' | 'trace'>;
+
+function traced<Result>({ queue, delivery }: Binding, work: (fixed: Fixed) => Promise<Result>): Promise<Result> {
+  const active = tracer();
+  return active ? traceAdd(active, queue, (trace) => work({ delivery, trace })) : work({ delivery });
+}
+
+function draft(data: unknown, given: CheckedJobOptions, fixed: Fixed, subject: string, now: number): NewJob {
   if (given.delay !== undefined && given.runAt !== undefined) throw invalid('A job takes delay or runAt, not both.');
-  return newJob(encodeJson(data, subject), given, { delivery }, now);
+  return newJob(encodeJson(data, subject), given, fixed, now);
 }
 
 function send(

@@ -2,8 +2,12 @@ import { EventEmitter } from 'node:events';
 import { closedError } from '../model/errors.ts';
 import { callback, check, name as queueName } from '../model/options.ts';
 import type { Schema } from '../model/schema.ts';
-import { type Health, type HealthOptions, health } from '../operations/health.ts';
-import type { Store } from '../store/contract.ts';
+import { Activity, type ActivityOptions, type ActivityPoint } from '../operations/activity.ts';
+import type { Thresholds } from '../operations/alert-rules.ts';
+import { type AlertListener, AlertWatch } from '../operations/alert-watch.ts';
+import { type HealthOptions, health } from '../operations/health.ts';
+import type { Health } from '../operations/report.ts';
+import type { Finding, Store } from '../store/contract.ts';
 import type { Logger } from '../store/opening.ts';
 import { patient } from '../store/persist.ts';
 import type { Context, Settled } from '../worker/context.ts';
@@ -33,8 +37,25 @@ export interface Client {
   /** Wraps every run of this client's workers, the first added outermost. */
   use(middleware: Middleware): void;
 
-  /** Counts for each queue, and unresolved failures grouped by cause. */
+  /** The state of each queue, unresolved failures grouped by cause, and the alerts that are firing. */
   health(options?: HealthOptions): Promise<Health>;
+
+  /**
+   * Of all the processes that listen, one hears each alert when it fires and when it clears, at least
+   * once. Returns how to stop listening.
+   *
+   * @example client.onAlert(({ id, state, message, next }) => pager.send({ id, state, text: `${message}. ${next}` }));
+   */
+  onAlert(listener: AlertListener): () => void;
+
+  /** The fleet's verdicts in ten-second slices, over the last 15 minutes at most. */
+  activity(options?: ActivityOptions): Promise<ActivityPoint[]>;
+
+  /** The health report and this process's verdict counters, in Prometheus's text format. */
+  metrics(): Promise<string>;
+
+  /** Checks the store's settings on which the promises depend, and says what to change. */
+  doctor(): Promise<Finding[]>;
 
   /** Stops this client's workers, finishes its adds, and leaves no handle open. */
   close(options?: StopOptions): Promise<void>;
@@ -46,12 +67,16 @@ export interface ClientSettings {
   timers: Timers;
   timeout: number;
   poll: number;
+  alerts: Thresholds;
 }
 
 /** How long `close` waits for adds to a store that does not answer. */
 const LAST_ADDS = 3000;
 
-export function createClient(store: Store, { namespace, logger, timers, timeout, poll }: ClientSettings): Client {
+export function createClient(
+  store: Store,
+  { namespace, logger, timers, timeout, poll, alerts }: ClientSettings,
+): Client {
   let closing: Promise<void> | undefined;
   let closed = false;
   const shared = {
@@ -70,6 +95,8 @@ export function createClient(store: Store, { namespace, logger, timers, timeout,
     soloPermit: new SoloPermit(),
     beforeClose: new Set(),
   };
+  const sources = { context, activity: new Activity(context), thresholds: alerts };
+  const watch = new AlertWatch(sources);
   const queues = new Map<string, { buffer: AddBuffer; waiters: Waiters }>();
   const refuseIfClosing = () => {
     if (closing) throw closedError();
@@ -104,7 +131,14 @@ export function createClient(store: Store, { namespace, logger, timers, timeout,
     use(middleware) {
       context.middleware.push(check(callback<Middleware>(), middleware, 'use: the middleware'));
     },
-    health: (given) => health(context, given),
+    health: (given) => health(sources, given),
+    onAlert(listener) {
+      refuseIfClosing();
+      return watch.listen(check(callback<AlertListener>(), listener, 'onAlert: the listener'));
+    },
+    activity: (given) => sources.activity.points(given),
+    metrics: async () => (await import('../operations/metrics.ts')).metrics(sources, namespace),
+    doctor: () => context.patiently(() => store.diagnose()),
     async close(given = {}) {
       check(stopOptions, given, 'close');
       const workers = Promise.all([...context.workers].map((worker) => worker.stop(given)));

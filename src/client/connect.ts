@@ -2,6 +2,7 @@ import { z } from 'zod';
 import type { Duration } from '../model/duration.ts';
 import { invalid } from '../model/errors.ts';
 import { check, name, options, positiveDuration } from '../model/options.ts';
+import { type AlertOptions, alertOptions } from '../operations/alert-rules.ts';
 import { openStore, type StoreOptions } from '../store/open.ts';
 import type { Logger } from '../store/opening.ts';
 import { realTimers } from '../worker/timers.ts';
@@ -18,6 +19,8 @@ export interface ConnectOptions extends StoreOptions {
   timeout?: Duration;
   /** The longest that an idle worker goes without asking the store, should a wake-up hint be missed. Default 1 s. */
   poll?: Duration;
+  /** When alerts fire and clear, in this client's reports. */
+  alerts?: AlertOptions;
 }
 
 const LEVELS = ['debug', 'info', 'warn', 'error'];
@@ -33,6 +36,7 @@ export const connectOptions = options({
     .optional(),
   timeout: positiveDuration.prefault('5s'),
   poll: positiveDuration.prefault('1s'),
+  alerts: alertOptions.prefault({}),
   // Each store checks its own.
   sqlite: z.unknown().optional(),
   postgres: z.unknown().optional(),
@@ -47,9 +51,9 @@ export const connectOptions = options({
  * @example const client = await connect('sqlite:jobs.db', { namespace: 'shop' });
  */
 export async function connect(url?: string, given: ConnectOptions = {}): Promise<Client> {
-  const { namespace, migrate, logger, timeout, poll, ...stores } = check(connectOptions, given, 'connect');
+  const { namespace, migrate, logger, timeout, poll, alerts, ...stores } = check(connectOptions, given, 'connect');
   const store = await openStore(storeUrl(url), { namespace, migrate, logger }, stores);
-  return createClient(store, { namespace, logger, timers: realTimers, timeout, poll });
+  return createClient(store, { namespace, logger, timers: realTimers, timeout, poll, alerts });
 }
 
 export function storeUrl(given: string | undefined): string {

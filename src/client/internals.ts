@@ -1,4 +1,5 @@
 import { invalid } from '../model/errors.ts';
+import { RaisedAlerts } from '../operations/raised-alerts.ts';
 import { Records } from '../store/records.ts';
 import type { Context } from '../worker/context.ts';
 
@@ -25,6 +26,7 @@ export function servicesOf(client: object) {
     records: <Value>(root: string) => new Records<Value>(context, root),
     now: () => context.store.now(),
     liveWorkers: (queue: string) => context.presence.live(queue),
+    alerts: new RaisedAlerts(context),
     logger: context.logger,
     /** `hook` runs once the client's workers have stopped, while the store is still open. */
     beforeClose: (hook: () => unknown) => void context.beforeClose.add(hook),

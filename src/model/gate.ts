@@ -131,7 +131,7 @@ export function shares(capacities: readonly number[], slots: number): number[] {
   return dealt;
 }
 
-function tripped(gate: Gate, limits: GateLimits): boolean {
+export function tripped(gate: Gate, limits: GateLimits): boolean {
   return limits.maxStrikes > 0 && gate.strikes >= limits.maxStrikes;
 }
 

@@ -1,4 +1,4 @@
-import { type ClosedReason, closure, limitsOfLane, NEVER } from '../model/gate.ts';
+import { type ClosedReason, closure, limitsOfLane, NEVER, tripped } from '../model/gate.ts';
 import { fromGateLimits, type LaneLimits } from '../model/limits.ts';
 import type { Control, StoredLane } from '../store/contract.ts';
 
@@ -15,6 +15,8 @@ export interface LaneStatus {
   closedUntil?: Date;
   /** Transient failures in a row, if the lane has a breaker. */
   failures: number;
+  /** Whether they have opened the breaker, so that only probes get through. */
+  broken: boolean;
   override?: LaneLimits<number>;
 }
 
@@ -31,6 +33,7 @@ export function describeLane(lane: StoredLane, { perLane }: Control, now: number
     closed: closed?.reason ?? (behindHead ? 'ordered' : undefined),
     closedUntil: closed && closed.until !== NEVER ? new Date(closed.until) : undefined,
     failures: lane.strikes,
+    broken: tripped(lane, limits),
     override: lane.override && fromGateLimits(lane.override),
   };
 }

@@ -25,7 +25,7 @@ export interface TestClient extends Client {
   readonly clock: TestClock;
 }
 
-export interface TestOptions extends Pick<ConnectOptions, 'namespace' | 'logger'> {
+export interface TestOptions extends Pick<ConnectOptions, 'namespace' | 'logger' | 'alerts'> {
   /** Where the clock starts. Default: the real time. */
   now?: Date;
   /** How much real time `advance` gives a handler before it takes it for hung and moves on. Default 1 s. */
@@ -33,7 +33,7 @@ export interface TestOptions extends Pick<ConnectOptions, 'namespace' | 'logger'
 }
 
 const testOptions = options({
-  ...connectOptions.pick({ namespace: true, logger: true }).shape,
+  ...connectOptions.pick({ namespace: true, logger: true, alerts: true }).shape,
   now: time.optional(),
   patience: duration.prefault('1s'),
 });
@@ -47,11 +47,11 @@ const testOptions = options({
  * await client.clock.advance('1d');
  */
 export async function connectForTest(given: TestOptions = {}): Promise<TestClient> {
-  const { namespace, logger, now = Date.now(), patience } = check(testOptions, given, 'connectForTest');
+  const { namespace, logger, alerts, now = Date.now(), patience } = check(testOptions, given, 'connectForTest');
   const timers = new VirtualTimers(now);
   const store = await openSqlite('sqlite::memory:', { namespace, migrate: true, logger }, {}, () => timers.elapsed());
   // In one process no hint is missed, so there is no need to step through a poll for every second.
-  const client = createClient(store, { namespace, logger, timers, timeout: 5000, poll: NEVER });
+  const client = createClient(store, { namespace, logger, timers, timeout: 5000, poll: NEVER, alerts });
   const { close } = client;
   const rest = new Rest(contextOf(client), patience);
   let advancing: Promise<unknown> = Promise.resolve();

@@ -5,7 +5,7 @@ const AFTER_FAILURE = 1000;
 /** A piece of upkeep that runs when asked or when its own answer says, and never twice at once. */
 export class Chore {
   readonly #context: Context;
-  readonly #fields: { queue: string; chore: string };
+  readonly #fields: { queue?: string; chore: string };
   readonly #step: () => Promise<number>;
   #running: Promise<void> | undefined;
   #asked = false;
@@ -13,7 +13,7 @@ export class Chore {
   #stopped = false;
 
   /** `step` does a bounded amount of work, and answers in how many milliseconds it should run again. */
-  constructor(context: Context, fields: { queue: string; chore: string }, step: () => Promise<number>) {
+  constructor(context: Context, fields: { queue?: string; chore: string }, step: () => Promise<number>) {
     this.#context = context;
     this.#fields = fields;
     this.#step = step;

@@ -9,6 +9,7 @@ import { activeJob, type RunControls } from './active-job.ts';
 import type { Context } from './context.ts';
 import { type ActiveJob, type Handler, RunAborted, type WorkSettings } from './handler.ts';
 import type { HeldClaim } from './held-claim.ts';
+import { RunSpan, tracer } from './tracing.ts';
 
 /** What a run needs from its worker. */
 export interface RunHost {
@@ -35,6 +36,7 @@ export class Run implements RunControls {
   job: ActiveJob | undefined;
   readonly #host: RunHost;
   #controller: AbortController | undefined;
+  #span: RunSpan | undefined;
   #reason: RunAborted | undefined;
   #cancelTimeout: (() => void) | undefined;
 
@@ -63,7 +65,10 @@ export class Run implements RunControls {
     this.#cancelTimeout = timers.after(timeout, () => {
       this.#fail(this.#abort('timeout', `The run took longer than its timeout of ${timeout} ms`));
     });
-    this.#execute(handler).catch((error) => this.#fail(error));
+    const active = tracer();
+    this.#span = active && new RunSpan(active, this.#host.queue, this.claim.jobs);
+    const executing = this.#span ? this.#span.within(() => this.#execute(handler)) : this.#execute(handler);
+    executing.catch((error) => this.#fail(error));
   }
 
   handBack(): void {
@@ -173,6 +178,7 @@ export class Run implements RunControls {
     if (this.ending) return;
     this.ending = ending;
     this.#cancelTimeout?.();
+    this.#span?.end(ending);
     this.#host.ended(this);
   }
 

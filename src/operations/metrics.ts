@@ -1,0 +1,53 @@
+import { Counter, Gauge, Registry } from 'prom-client';
+import { KINDS } from '../model/job.ts';
+import { VERDICTS } from '../model/verdict.ts';
+import { health, type Sources } from './health.ts';
+import { ALERT_KINDS } from './report.ts';
+
+/** Labels are the namespace, the queue and words from fixed lists: never a tenant, key, code or message. */
+export async function metrics(sources: Sources, namespace: string): Promise<string> {
+  const report = await health(sources);
+  const registry = new Registry();
+  registry.setDefaultLabels({ verdictq_namespace: namespace });
+  const define = (name: string, help: string, labels: string[]) => ({
+    name: `verdictq_${name}`,
+    help,
+    labelNames: ['queue', ...labels],
+    registers: [registry],
+  });
+  const gauge = (name: string, help: string, ...labels: string[]) => new Gauge(define(name, help, labels));
+
+  const jobs = gauge('jobs', 'Stored jobs by state.', 'state');
+  const oldest = gauge('oldest_ready_age_seconds', 'How long the oldest ready job has been due.');
+  const rate = gauge('runs_per_second', 'Runs that ended in the last minute, across the fleet.');
+  const workers = gauge('workers', 'Live workers.');
+  const paused = gauge('paused', '1 if the queue is paused.');
+  const closedLanes = gauge('closed_lanes', 'Closed lanes, up to 100.');
+  const failures = gauge('failing_jobs', 'Jobs with an unresolved failure, by who must act.', 'kind');
+  const neverTried = gauge('never_tried_jobs', 'Jobs with an unresolved failure and no attempt.');
+  const alerts = gauge('alerts', 'Firing alerts.', 'kind');
+  for (const { queue, ...state } of report.queues) {
+    for (const [name, count] of Object.entries(state.counts)) jobs.set({ queue, state: name }, count);
+    oldest.set({ queue }, (state.oldestReadyAge ?? 0) / 1000);
+    rate.set({ queue }, state.throughput.perSecond);
+    workers.set({ queue }, state.workers?.length ?? 0);
+    paused.set({ queue }, Number(state.paused));
+    closedLanes.set({ queue }, state.closedLanes.length);
+    neverTried.set({ queue }, 0);
+    for (const kind of KINDS) failures.set({ queue, kind }, 0);
+    for (const kind of ALERT_KINDS) alerts.set({ queue, kind }, 0);
+  }
+  for (const { queue, kind, ...group } of report.failures) {
+    failures.inc({ queue, kind }, group.count);
+    neverTried.inc({ queue }, group.neverTried);
+  }
+  for (const { queue, kind } of report.alerts) alerts.inc({ queue, kind });
+
+  const runs = new Counter(define('runs_total', 'Verdicts that this process has written.', ['verdict']));
+  const seconds = new Counter(define('run_seconds_total', 'Time from claim to verdict, over the same runs.', []));
+  for (const [queue, { verdicts, milliseconds }] of sources.activity.totals) {
+    for (const verdict of VERDICTS) runs.inc({ queue, verdict }, verdicts[verdict] ?? 0);
+    seconds.inc({ queue }, milliseconds / 1000);
+  }
+  return registry.metrics();
+}
