@@ -1,0 +1,26 @@
+import { readFileSync } from 'node:fs';
+import { Command, Option } from 'commander';
+import type { Shell } from './shell.ts';
+
+const COMMANDS: ((program: Command, shell: Shell) => void)[] = [];
+
+export function createProgram(shell: Shell): Command {
+  const { description, version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8'));
+  const program = new Command('verdictq')
+    .description(description)
+    .version(version)
+    .option(
+      '-s, --store <url>',
+      'sqlite:, postgres://, redis:// or nats:// (env: VERDICTQ_STORE, else sqlite:verdictq.db)',
+    )
+    .addOption(new Option('-n, --namespace <name>', 'keeps applications in one store apart').env('VERDICTQ_NAMESPACE'))
+    .option('--json', 'print JSON for programs')
+    .option('--no-migrate', 'refuse a store that would have to be set up or migrated')
+    .option('--verbose', 'log debug entries too')
+    .configureHelp({ showGlobalOptions: true })
+    // The shell reports every error, so that each is made safe to show in one place.
+    .configureOutput({ outputError() {} })
+    .exitOverride();
+  for (const register of COMMANDS) register(program, shell);
+  return program;
+}

@@ -1,0 +1,133 @@
+import { existsSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { type Command, CommanderError } from 'commander';
+import type { Client } from '../client/client.ts';
+import type { Queue } from '../client/queue.ts';
+import { VerdictqError } from '../model/errors.ts';
+import type { Logger } from '../store/opening.ts';
+import { terminalLogger } from './logger.ts';
+import { Progress } from './progress.ts';
+import { withoutPasswords, writeLines } from './terminal.ts';
+
+export const EXIT = { failed: 1, badInput: 2, checkFailed: 3 } as const;
+
+export interface GlobalFlags {
+  store?: string;
+  namespace?: string;
+  json?: boolean;
+  migrate?: boolean;
+  verbose?: boolean;
+}
+
+/** What every command is given: the store, the terminal and the process's end. */
+export class Shell {
+  readonly progress = new Progress();
+  #program: Command | undefined;
+  #client: Client | undefined;
+
+  get flags(): GlobalFlags {
+    return this.#program?.opts() ?? {};
+  }
+
+  get logger(): Logger {
+    return terminalLogger(this.flags);
+  }
+
+  /** Runs the command line, closes the client, and sets the exit code. Never rejects. */
+  async run(program: Command): Promise<void> {
+    this.#program = program;
+    // A reader that has seen enough, as `head` has, is no failure.
+    process.stdout.on('error', (error: NodeJS.ErrnoException) => {
+      if (error.code !== 'EPIPE') this.#fail(error);
+      process.exit();
+    });
+    await program.parseAsync().catch((error) => this.#fail(error));
+    await this.#client?.close().catch((error) => this.#fail(error));
+  }
+
+  async storeUrl(): Promise<string> {
+    return (await import('../client/connect.ts')).storeUrl(this.flags.store);
+  }
+
+  /** The command's one client. Without `create`, a SQLite file must be a store already, since its path may be a typo. */
+  async connect({ create = false } = {}): Promise<Client> {
+    if (this.#client) return this.#client;
+    const { connect } = await import('../client/connect.ts');
+    const url = await this.storeUrl();
+    const file = create ? undefined : /^sqlite:(?:\/\/)?(?!:memory:)([^?]+)/i.exec(url)?.[1];
+    if (file !== undefined && !existsSync(file)) {
+      throw new VerdictqError(
+        'NOT_FOUND',
+        `There is no store at ${resolve(file)}. Check --store or VERDICTQ_STORE, or create it with \`verdictq migrate\`.`,
+      );
+    }
+    const migrate = file === undefined && this.flags.migrate;
+    this.#client = await connect(url, { namespace: this.flags.namespace, migrate, logger: this.logger });
+    return this.#client;
+  }
+
+  /** A queue's handle, with a warning if the store has never seen the name. */
+  async queue(name: string): Promise<Queue> {
+    const client = await this.connect();
+    const queue = client.queue(name);
+    const { store, patiently } = (await import('../client/internals.ts')).contextOf(client);
+    const known = await patiently(() => store.queues());
+    if (!known.includes(name)) {
+      const others = known.length > 0 ? `Its queues are ${known.slice(0, 20).join(', ')}.` : 'It has no queues.';
+      this.note(`Namespace '${client.namespace}' has no queue '${name}' yet. ${others}`);
+    }
+    return queue;
+  }
+
+  /** The command's result: `value` as one line of JSON with `--json`, and otherwise the lines for people. */
+  print(value: unknown, forPeople: () => string | readonly string[]): void {
+    this.progress.clear();
+    writeLines(process.stdout, this.flags.json ? [JSON.stringify(value ?? null)] : [forPeople()].flat());
+  }
+
+  /** A remark on standard error, which leaves the result fit for a pipe. */
+  note(message: string): void {
+    this.progress.clear();
+    const text = withoutPasswords(message);
+    writeLines(process.stderr, [this.flags.json ? JSON.stringify({ note: text }) : text]);
+  }
+
+  /**
+   * From now on, SIGINT and SIGTERM resolve this promise and do not end the process. A second signal
+   * interrupts the handlers that are still running.
+   */
+  stopRequested(): Promise<void> {
+    return new Promise((stop) => {
+      let asked = false;
+      const onSignal = () => {
+        if (asked) this.#client?.close({ grace: 0 }).catch((error) => this.#fail(error));
+        asked = true;
+        stop();
+      };
+      process.on('SIGINT', onSignal).on('SIGTERM', onSignal);
+    });
+  }
+
+  #fail(error: unknown): void {
+    this.progress.clear();
+    if (error instanceof CommanderError && (error.exitCode === 0 || error.code === 'commander.help')) {
+      process.exitCode = error.exitCode && EXIT.badInput;
+      return;
+    }
+    const { code, text } = explain(error);
+    const message = withoutPasswords(text);
+    // Only a stack or commander's hint has lines of its own. In any other message, a line break is a job's text.
+    const lines = error instanceof VerdictqError ? [`error: ${message}`] : `error: ${message}`.split('\n');
+    writeLines(process.stderr, this.flags.json ? [JSON.stringify({ error: { code, message } })] : lines);
+    process.exitCode = code === 'INVALID_ARGUMENT' || code === 'TOO_LARGE' ? EXIT.badInput : EXIT.failed;
+  }
+}
+
+function explain(error: unknown): { code: string; text: string } {
+  if (error instanceof CommanderError) return { code: 'INVALID_ARGUMENT', text: error.message.replace(/^error: /, '') };
+  if (!(error instanceof Error)) return { code: 'UNKNOWN', text: String(error) };
+  const code = 'code' in error ? String(error.code) : 'UNKNOWN';
+  // Anything else is a fault in code, most likely the user's module, and its stack is the way to it.
+  const expected = error.name === 'VerdictqError' || 'syscall' in error;
+  return { code, text: expected ? error.message : (error.stack ?? error.message) };
+}
