@@ -34,5 +34,13 @@ export type { LaneStatus } from './operations/lane-status.ts';
 export type { Alert, AlertKind, FailureGroup, Health, QueueHealth, WorkerStatus } from './operations/report.ts';
 export type { Finding } from './store/contract.ts';
 export type { Logger } from './store/opening.ts';
-export type { ActiveJob, BatchHandler, BatchOptions, Handler, Middleware, WorkOptions } from './worker/handler.ts';
+export type {
+  ActiveJob,
+  BatchHandler,
+  BatchOptions,
+  Bundle,
+  Handler,
+  Middleware,
+  WorkOptions,
+} from './worker/handler.ts';
 export type { StopOptions, Worker } from './worker/worker.ts';

@@ -6,15 +6,16 @@ import type { Context } from '../worker/context.ts';
 export type { Logger } from '../store/opening.ts';
 export type { Path, Records, Versioned } from '../store/records.ts';
 
-const contexts = new WeakMap<object, Context>();
+/** A registered symbol, because the CLI and a user's module may each load their own copy of this package. */
+const CONTEXT = Symbol.for('verdictq.context');
 
 export function registerContext(client: object, context: Context): void {
-  contexts.set(client, context);
+  Object.defineProperty(client, CONTEXT, { value: context });
 }
 
 /** What lies behind a client, for this package's own shells and tests. */
 export function contextOf(client: object): Context {
-  const context = contexts.get(client);
+  const context: Context | undefined = Object(client)[CONTEXT];
   if (!context) throw invalid('This needs a client: what `await connect()` gives.');
   return context;
 }

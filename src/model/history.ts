@@ -13,8 +13,6 @@ export interface StoredRun {
   startedAt: number;
   finishedAt: number;
   worker: string;
-  /** The lease that ended so. A writer whose reply was lost finds its own run by it. */
-  token?: string;
   error?: JobError;
   sent?: Sent;
   detail?: unknown;
@@ -25,7 +23,7 @@ export interface StoredAction {
   action: 'cancel' | 'redrive' | 'release';
   at: number;
   by?: string;
-  /** The call that did it, for the same reason as a run's token. */
+  /** The call that did it, by which a caller whose reply was lost knows its own work. */
   token: string;
 }
 

@@ -146,7 +146,6 @@ function recordRun(history: History, lease: Lease, outcome: Outcome, now: number
     startedAt: lease.startedAt,
     finishedAt: now,
     worker: lease.worker,
-    token: lease.token,
   };
   // A snooze is no fault, and a job may have thousands: its stack would only push real failures out.
   if (outcome.error) run.error = verdict === 'snoozed' ? { ...outcome.error, stack: undefined } : outcome.error;

@@ -25,7 +25,10 @@ export interface Action {
 }
 
 /** A job as it stood when it was read. */
-export interface Job<Data = unknown> {
+export interface Job<Data = unknown> extends JobView<Data> {}
+
+/** A class, so that a handler's job can extend it without a copy. */
+export class JobView<Data = unknown> {
   id: string;
   queue: string;
   state: State;
@@ -67,47 +70,49 @@ export interface Job<Data = unknown> {
   changedAt: Date;
   expiresAt?: Date;
   finishedAt?: Date;
-}
 
-export function toJob<Data>(queue: string, job: StoredJob, policy: Policy, now: number): Job<Data> {
-  const history = readHistory(job.history);
-  return {
-    id: job.id,
-    queue,
-    state: job.state === 'scheduled' && job.runAt <= now ? 'ready' : job.state,
-    data: JSON.parse(job.data),
-    tenant: job.tenant || undefined,
-    key: job.key || undefined,
-    group: job.group || undefined,
-    priority: job.priority,
-    idempotencyKey: job.idempotencyKey || undefined,
-    unique: job.unique || undefined,
-    bundleName: job.bundle || undefined,
-    bundleId: job.bundleId || undefined,
-    attempts: history.attempts ?? 0,
-    maxAttempts: history.maxAttempts ?? policy.maxAttempts,
-    runs:
-      history.runs?.map(({ token: _, ...run }) => ({
+  constructor(queue: string, job: StoredJob, policy: Policy, now: number) {
+    const history = readHistory(job.history);
+    this.id = job.id;
+    this.queue = queue;
+    this.state = job.state === 'scheduled' && job.runAt <= now ? 'ready' : job.state;
+    this.data = JSON.parse(job.data);
+    this.tenant = job.tenant || undefined;
+    this.key = job.key || undefined;
+    this.group = job.group || undefined;
+    this.priority = job.priority;
+    this.idempotencyKey = job.idempotencyKey || undefined;
+    this.unique = job.unique || undefined;
+    this.bundleName = job.bundle || undefined;
+    this.bundleId = job.bundleId || undefined;
+    this.attempts = history.attempts ?? 0;
+    this.maxAttempts = history.maxAttempts ?? policy.maxAttempts;
+    this.runs =
+      history.runs?.map((run) => ({
         ...run,
         startedAt: new Date(run.startedAt),
         finishedAt: new Date(run.finishedAt),
-      })) ?? [],
-    omittedRuns: history.omittedRuns ?? 0,
-    actions: history.actions?.map(({ action, at, by }) => ({ action, at: new Date(at), by })) ?? [],
-    error: history.error,
-    cause: job.cause || undefined,
-    kind: job.kind || undefined,
-    fingerprint: job.fingerprint || undefined,
-    sent: job.sent || undefined,
-    result: history.result,
-    progress: history.progress,
-    steps: history.steps?.map(({ name }) => name) ?? [],
-    worker: job.lease?.worker,
-    cancelRequested: history.cancelRequested ?? false,
-    createdAt: new Date(job.createdAt),
-    runAt: new Date(job.runAt),
-    changedAt: new Date(job.changedAt),
-    expiresAt: job.expiresAt ? new Date(job.expiresAt) : undefined,
-    finishedAt: isFinal(job.state) ? new Date(job.changedAt) : undefined,
-  };
+      })) ?? [];
+    this.omittedRuns = history.omittedRuns ?? 0;
+    this.actions = history.actions?.map(({ action, at, by }) => ({ action, at: new Date(at), by })) ?? [];
+    this.error = history.error;
+    this.cause = job.cause || undefined;
+    this.kind = job.kind || undefined;
+    this.fingerprint = job.fingerprint || undefined;
+    this.sent = job.sent || undefined;
+    this.result = history.result;
+    this.progress = history.progress;
+    this.steps = history.steps?.map(({ name }) => name) ?? [];
+    this.worker = job.lease?.worker;
+    this.cancelRequested = history.cancelRequested ?? false;
+    this.createdAt = new Date(job.createdAt);
+    this.runAt = new Date(job.runAt);
+    this.changedAt = new Date(job.changedAt);
+    this.expiresAt = job.expiresAt ? new Date(job.expiresAt) : undefined;
+    this.finishedAt = isFinal(job.state) ? new Date(job.changedAt) : undefined;
+  }
+}
+
+export function toJob<Data>(queue: string, job: StoredJob, policy: Policy, now: number): Job<Data> {
+  return { ...new JobView<Data>(queue, job, policy, now) };
 }

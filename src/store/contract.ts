@@ -109,7 +109,7 @@ export interface Store {
   /** Applies each write independently. A call names a key at most once. Answers with whether each was applied. */
   putRecords(writes: readonly RecordWrite[], tx?: unknown): Promise<boolean[]>;
 
-  /** The records under `prefix`, which ends in a dot, in the byte order of their keys, in pages that are not empty. */
+  /** The records under `prefix`, which ends in a dot or is '' for all, in the byte order of their keys, in pages that are not empty. */
   scanRecords(
     prefix: string,
     range: { after?: string; reverse?: boolean },

@@ -1,10 +1,11 @@
 import { invalid } from '../model/errors.ts';
 import { type History, MAX_NOTE_BYTES, MAX_STEPS_BYTES, readHistory } from '../model/history.ts';
-import { type Sent, strongest } from '../model/job.ts';
+import { type Sent, type StoredJob, strongest } from '../model/job.ts';
 import { encodeJson } from '../model/json.ts';
 import { check, name as stepName } from '../model/options.ts';
+import type { Policy } from '../model/policy.ts';
 import { PermanentFailure } from '../model/verdict.ts';
-import type { Job } from '../model/view.ts';
+import { JobView } from '../model/view.ts';
 import { type ActiveJob, noteOptions } from './handler.ts';
 
 /** What a handler's job needs from its run. */
@@ -16,22 +17,20 @@ export interface RunControls {
 }
 
 /** The handler's side of a run. Its members are getters, so that a handler pays only for those it uses and may destructure them. */
-class Controls {
+export class RunningJob extends JobView implements ActiveJob {
   readonly attempt: number;
-  readonly bundle: ActiveJob['bundle'];
+  bundle: ActiveJob['bundle'];
   readonly #run: RunControls;
-  readonly #id: string;
   readonly #history: string;
   #steps: NonNullable<History['steps']> | undefined;
   #progress: unknown;
   #nextReport: Promise<void> | undefined;
 
-  constructor(run: RunControls, job: Job, history: string, bundle: ActiveJob['bundle']) {
-    this.attempt = job.attempts + 1;
-    this.bundle = bundle;
+  constructor(run: RunControls, queue: string, job: StoredJob, policy: Policy) {
+    super(queue, job, policy, job.changedAt);
+    this.attempt = this.attempts + 1;
     this.#run = run;
-    this.#id = job.id;
-    this.#history = history;
+    this.#history = job.history;
   }
 
   get signal(): AbortSignal {
@@ -57,7 +56,7 @@ class Controls {
     return (progress) => {
       this.#progress = JSON.parse(encodeJson(progress, 'progress', MAX_NOTE_BYTES));
       this.#nextReport ??= this.#run
-        .amend(this.#id, (history) => {
+        .amend(this.id, (history) => {
           this.#nextReport = undefined;
           return { ...history, progress: this.#progress };
         })
@@ -84,7 +83,7 @@ class Controls {
     const step = this.#storable(name, result);
     const steps = [...(this.#steps ?? []), step];
     this.#steps = steps;
-    await this.#run.amend(this.#id, (history) => ({ ...history, steps }));
+    await this.#run.amend(this.id, (history) => ({ ...history, steps }));
     return step;
   }
 
@@ -105,8 +104,4 @@ class Controls {
       });
     }
   }
-}
-
-export function activeJob(run: RunControls, job: Job, history: string, bundle: ActiveJob['bundle']): ActiveJob {
-  return Object.assign(new Controls(run, job, history, bundle), job);
 }

@@ -16,14 +16,27 @@ export class RunAborted extends Error {
   }
 }
 
+/** Jobs that run as one. A retry has the same id and members. */
+export interface Bundle<Data = unknown> {
+  id: string;
+  /** Oldest first. */
+  jobs: Job<Data>[];
+  /**
+   * Gives one member the verdict of `error` in place of the handler's.
+   *
+   * @example job.bundle.leaveOut(member.id, new Suppressed('The comment was deleted'));
+   */
+  leaveOut(id: string, error: unknown): void;
+}
+
 /** The job that a handler gets. */
 export interface ActiveJob<Data = unknown> extends Job<Data> {
   /** The number of this attempt, from 1. */
   readonly attempt: number;
   /** Aborted with a `reason.code` of `timeout`, `cancelled`, `lease_lost` or `shutdown`. */
   readonly signal: AbortSignal;
-  /** For a job with a bundle name: all the members, oldest first. A retry has the same id and members. */
-  readonly bundle: { id: string; jobs: Job<Data>[] } | undefined;
+  /** For a job with a bundle name. */
+  readonly bundle: Bundle<Data> | undefined;
   /**
    * Records wire evidence, and up to 8 KiB of JSON, on this run. The strongest `sent` and the latest `detail` stand.
    *

@@ -43,6 +43,8 @@ export class HeldClaim {
         const job = this.jobs.find((member) => member.id === id);
         if (!job) return false;
         const next = { ...statusOf(job), history: writeHistory(change(readHistory(job.history))) };
+        // After a lost reply, the job that was read again has the change already.
+        if (next.history === job.history) return true;
         const changes = [{ job, token: this.lease.token, next }];
         const [version] = await this.#whileHeld(() => this.#context.store.write(this.#queue, changes));
         if (typeof version === 'number') {

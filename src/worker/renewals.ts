@@ -14,6 +14,7 @@ export class Renewals {
   readonly #interval: number;
   #cancelTick: (() => void) | undefined;
   #renewing = false;
+  readonly #refreshing = new Set<Run>();
 
   constructor(context: Context, queue: string, lease: number) {
     this.#context = context;
@@ -23,7 +24,7 @@ export class Renewals {
   }
 
   get busy(): boolean {
-    return this.#renewing;
+    return this.#renewing || this.#refreshing.size > 0;
   }
 
   hold(run: Run): void {
@@ -76,7 +77,7 @@ export class Renewals {
         else {
           run.claim.validUntil = sentAt + this.#lease;
           if (jobs.some(({ version }, member) => version !== own[member]) || run.claim.cancelRequested)
-            await this.#refresh(run);
+            void this.#refresh(run);
         }
       }
     } catch (err) {
@@ -87,9 +88,11 @@ export class Renewals {
   }
 
   async #refresh(run: Run): Promise<void> {
-    if (run.ending) return;
+    if (run.ending || this.#refreshing.has(run)) return;
+    this.#refreshing.add(run);
     // If the read fails, the next renewal sees the same difference.
     const held = await run.claim.refresh().catch(() => true);
+    this.#refreshing.delete(run);
     if (run.ending) return;
     if (!held) run.abandon();
     else if (run.claim.cancelRequested) run.cancel();

@@ -1,13 +1,13 @@
+import { invalid } from '../model/errors.ts';
 import type { History } from '../model/history.ts';
 import { type StoredJob, strongest } from '../model/job.ts';
 import { classified, type Outcome, outcomeOf } from '../model/outcome.ts';
 import type { Policy } from '../model/policy.ts';
 import { describeIssues, type Schema } from '../model/schema.ts';
 import { Marked, Undeliverable } from '../model/verdict.ts';
-import { type Job, toJob } from '../model/view.ts';
-import { activeJob, type RunControls } from './active-job.ts';
+import { type RunControls, RunningJob } from './active-job.ts';
 import type { Context } from './context.ts';
-import { type ActiveJob, type Handler, RunAborted, type WorkSettings } from './handler.ts';
+import { type ActiveJob, type Bundle, type Handler, RunAborted, type WorkSettings } from './handler.ts';
 import type { HeldClaim } from './held-claim.ts';
 import { RunSpan, tracer } from './tracing.ts';
 
@@ -52,6 +52,11 @@ export class Run implements RunControls {
     this.#controller ??= new AbortController();
     if (this.#reason) this.#controller.abort(this.#reason);
     return this.#controller.signal;
+  }
+
+  /** The id of the newest job that gets the handler's verdict. */
+  get spokesman(): string | undefined {
+    return (this.job?.bundle?.jobs.findLast(({ id }) => !this.leftOut?.has(id)) ?? this.job)?.id;
   }
 
   start(handler: Handler): void {
@@ -108,13 +113,12 @@ export class Run implements RunControls {
     const { startedAt } = this.claim.lease;
     let members = this.claim.jobs
       .filter((job) => !job.expiresAt || job.expiresAt > startedAt || this.#leaveOut(job, 'expired'))
-      .map((job) => toJob(queue, job, policy, startedAt));
+      .map((job) => new RunningJob(this, queue, job, policy));
     if (schema) members = await this.#parsed(members, schema);
-    const newest = members.at(-1);
-    if (!newest || this.ending) return this.handBack();
+    const job = members.at(-1);
+    if (!job || this.ending) return this.handBack();
 
-    const history = this.claim.jobs.find(({ id }) => id === newest.id)?.history ?? '';
-    const job = activeJob(this, newest, history, newest.bundleId ? { id: newest.bundleId, jobs: members } : undefined);
+    if (job.bundleId) job.bundle = this.#bundleOf(job.bundleId, members);
     this.job = job;
     const layers = context.middleware.length + settings.middleware.length;
     const result = await (layers === 0
@@ -124,13 +128,27 @@ export class Run implements RunControls {
     this.#conclude({ verdict: 'succeeded', result });
   }
 
-  async #parsed(members: Job[], schema: Schema): Promise<Job[]> {
-    const valid: Job[] = [];
+  #bundleOf(id: string, members: RunningJob[]): Bundle {
+    return {
+      id,
+      // Plain copies, so that the job can be turned into JSON.
+      jobs: members.map(({ attempt: _, bundle: __, ...member }) => member),
+      leaveOut: (memberId, error) => {
+        if (!members.some((member) => member.id === memberId))
+          throw invalid('leaveOut: that id is not in this bundle.');
+        if (!this.ending) this.#leaveOut({ id: memberId }, outcomeOf(error));
+      },
+    };
+  }
+
+  async #parsed(members: RunningJob[], schema: Schema): Promise<RunningJob[]> {
+    const valid: RunningJob[] = [];
     for (const member of members) {
       try {
         const result = await schema['~standard'].validate(member.data);
         if (result.issues) throw new Error(describeIssues(result.issues, 'data'));
-        valid.push({ ...member, data: result.value });
+        member.data = result.value;
+        valid.push(member);
       } catch (cause) {
         const message = `The stored data fails the queue's schema. ${outcomeOf(cause).error?.message}`;
         this.#leaveOut(member, outcomeOf(new Undeliverable(message, { code: 'invalid_data' })));

@@ -1,5 +1,6 @@
+import { isDeepStrictEqual } from 'node:util';
 import { readHistory } from '../model/history.ts';
-import type { StoredJob } from '../model/job.ts';
+import type { Lease, StoredJob } from '../model/job.ts';
 import type { Policy } from '../model/policy.ts';
 import { expire, handBack, settle, type Transition } from '../model/transition.ts';
 import { toJob } from '../model/view.ts';
@@ -33,12 +34,18 @@ export class Settlement {
     this.#host = host;
     this.runs = runs;
     const now = host.context.store.now();
+    let pattern: { lease: Lease; transition: Transition } | undefined;
     for (const run of runs) {
       // The members of a bundle share their jitter, so that they fall due together.
       const chance = Math.random();
       for (const job of run.claim.jobs) {
         const ending = run.leftOut?.get(job.id) ?? run.ending ?? 'unstarted';
-        const transition = decide(job, run, ending, host.policy, { now, chance });
+        const bare = isBareSuccess(job, ending);
+        const transition: Transition =
+          bare && pattern?.lease === run.claim.lease
+            ? { ...pattern.transition, next: { ...pattern.transition.next, runAt: job.runAt } }
+            : decide(job, run, ending, host.policy, { now, chance });
+        if (bare && pattern?.lease !== run.claim.lease) pattern = { lease: run.claim.lease, transition };
         const next = transition.drop ? null : transition.next;
         this.changes.push({
           job,
@@ -101,7 +108,7 @@ export class Settlement {
       `A run ended ${verdict}`,
     );
     // A bundle is one handler call, so it is one call of the hook.
-    if (!settings.onError || (ending === run.ending && job.id !== run.job?.id)) return;
+    if (!settings.onError || (ending === run.ending && job.id !== run.spokesman)) return;
     const stored = toJob(queue, { ...job, ...next, lease: undefined }, policy, next.changedAt);
     if (run.job?.id === job.id) stored.data = run.job.data;
     const hook = async () => settings.onError?.(outcome.thrown, stored);
@@ -120,9 +127,16 @@ function decide(
   return ending === 'expired' ? expire(job, policy, moment.now) : handBack(job, policy, moment.now);
 }
 
+/** A first run that returned nothing and noted nothing. Under one lease, all such runs end alike. */
+function isBareSuccess({ history }: StoredJob, ending: Ending): boolean {
+  if (history !== '' || typeof ending !== 'object' || ending.verdict !== 'succeeded') return false;
+  return ending.result === undefined && ending.detail === undefined && !ending.sent && !ending.error;
+}
+
 /** Whether an earlier send of this very change was applied, and only its reply was lost. */
-function wasWritten({ token, next }: Entry, job: StoredJob | undefined): boolean {
+function wasWritten({ next, ending }: Entry, job: StoredJob | undefined): boolean {
   if (!job || !next) return !job && !next;
-  const own = (history: string) => JSON.stringify(readHistory(history).runs?.find((run) => run.token === token));
-  return own(job.history) === own(next.history);
+  if (typeof ending !== 'object') return job.history === next.history;
+  const own = readHistory(next.history).runs?.at(-1);
+  return readHistory(job.history).runs?.some((run) => isDeepStrictEqual(run, own)) ?? false;
 }

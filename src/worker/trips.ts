@@ -40,6 +40,8 @@ export class Trips {
   #departure: NodeJS.Immediate | undefined;
   #cancelAlarm: (() => void) | undefined;
   #claiming = true;
+  #asideUntil = 0;
+  #cancelAside: (() => void) | undefined;
 
   constructor(host: TripHost) {
     this.#host = host;
@@ -73,8 +75,20 @@ export class Trips {
     this.wake();
   }
 
+  standAside(length: number): void {
+    const { timers } = this.#host.context;
+    if (!this.#claiming || timers.elapsed() + length <= this.#asideUntil) return;
+    this.#asideUntil = timers.elapsed() + length;
+    this.#cancelAside?.();
+    this.#cancelAside = timers.after(length, () => {
+      this.#cancelAside = undefined;
+      this.poll();
+    });
+  }
+
   stopClaiming(): void {
     this.#claiming = false;
+    this.#cancelAside?.();
     this.#cancelAlarm?.();
   }
 
@@ -93,7 +107,7 @@ export class Trips {
   }
 
   #limit(): number {
-    const room = this.#claiming ? this.#host.room - this.#reserved - this.#stuck : 0;
+    const room = this.#claiming && !this.#cancelAside ? this.#host.room - this.#reserved - this.#stuck : 0;
     return Math.max(0, Math.min(room, Math.ceil(this.#host.capacity / this.#maxInFlight), MAX_RUNS_PER_TRIP));
   }
 

@@ -1,5 +1,5 @@
 import { EventEmitter, once } from 'node:events';
-import type { Duration } from '../model/duration.ts';
+import { type Duration, milliseconds } from '../model/duration.ts';
 import { check, duration, options } from '../model/options.ts';
 import { type Policy, toPublished } from '../model/policy.ts';
 import type { Schema } from '../model/schema.ts';
@@ -28,6 +28,8 @@ export interface Worker {
   readonly queue: string;
   /** Resolves when, across the fleet, nothing is running and nothing unpaused is ready, or when this worker stops. */
   idle(): Promise<void>;
+  /** Claims nothing for this long, so that other workers get the jobs. Running handlers go on. */
+  standAside(duration: Duration): void;
   /** Claims no more, lets running handlers finish within the grace period, and writes their verdicts. */
   stop(options?: StopOptions): Promise<void>;
 }
@@ -112,7 +114,13 @@ export class QueueWorker implements TripHost {
       this.#unwatch = context.store.watch(queue, this.#trips.wake);
       this.#trips.poll();
     }
-    return { id: this.id, queue, idle: () => this.idle(), stop: (given) => this.stop(given) };
+    return {
+      id: this.id,
+      queue,
+      idle: () => this.idle(),
+      standAside: (length) => this.#trips.standAside(milliseconds(length, 'standAside: the duration')),
+      stop: (given) => this.stop(given),
+    };
   }
 
   describe(): Omit<LiveWorker, 'seenAt'> {

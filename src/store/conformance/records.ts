@@ -61,5 +61,7 @@ export function records(fresh) {
     expect(await scanKeys(store, 'a.b.', { reverse: true })).toEqual(keys.toReversed());
     expect(await scanKeys(store, 'a.b.', { reverse: true, after: keys[3] })).toEqual(keys.slice(0, 3).reverse());
     expect(await scanKeys(store, 'a_b.')).toEqual([]);
+    await store.putRecords([{ key: 'z.1', value: '1' }]);
+    expect(await scanKeys(store, '')).toEqual(['a.b', ...keys, 'a.bb.1', 'a.c.1', 'z.1']);
   });
 }

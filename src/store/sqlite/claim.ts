@@ -23,7 +23,7 @@ const SOLO = `
 const NEW_MEMBERS = `
   SELECT ${JOB_COLUMNS} FROM verdictq_jobs INDEXED BY verdictq_jobs_bundling
   WHERE queue = ? AND tenant = ? AND bundle = ? AND bundle <> '' AND bundle_id = '' AND state < 2 AND seq <> ?
-  ORDER BY seq LIMIT ?`;
+  ORDER BY seq LIMIT +?`;
 const FIXED_MEMBERS = `
   SELECT ${JOB_COLUMNS} FROM verdictq_jobs INDEXED BY verdictq_jobs_bundled
   WHERE queue = ? AND bundle_id = ? AND bundle_id <> '' AND state < 2 AND seq <> ?`;

@@ -3,7 +3,7 @@ import type { OpenLane } from './open-lanes.ts';
 import type { OpenQueue } from './open-queue.ts';
 import type { Sql } from './sql.ts';
 
-const FRONT = `SELECT ${JOB_COLUMNS} FROM verdictq_jobs WHERE lane = ? ORDER BY priority DESC, place LIMIT ?`;
+const FRONT = `SELECT ${JOB_COLUMNS} FROM verdictq_jobs WHERE lane = ? ORDER BY priority DESC, place LIMIT +?`;
 const IN_LINE = `SELECT ${JOB_COLUMNS} FROM verdictq_jobs WHERE queue = ? AND id = ? AND lane IS NOT NULL`;
 const NEXT_PRIORITY = `
   SELECT id, priority, place, run_at AS runAt FROM verdictq_jobs

@@ -40,7 +40,7 @@ export function list(queue: QueueView, filter: StoreFilter, { limit, after, reve
       SELECT seq FROM verdictq_jobs ${source(queue, filter)} AND queue = @id
         ${conditions.map(([, condition]) => `AND ${condition}`).join(' ')}
         ${after === undefined ? '' : `AND id ${reverse ? '<' : '>'} @after`}
-      ${order} LIMIT @limit
+      ${order} LIMIT +@limit
     ) ${order}`;
   const codes = filter.states?.map((state) => STATE[state]) ?? [];
   const states = codes.reduce((mask, code) => mask | (1 << code), 0);

@@ -9,7 +9,7 @@ const DELETE = 'DELETE FROM verdictq_lanes WHERE id = ?';
 const SAVE = 'UPDATE verdictq_lanes SET ready = ?, scheduled = ?, running = ?, gate = ? WHERE id = ?';
 const SAVE_AND_MOVE = `
   UPDATE verdictq_lanes SET ready = ?, scheduled = ?, running = ?, gate = ?, opens_at = ?, turn = ? WHERE id = ?`;
-const IN_LINE = `SELECT ${LANE_COLUMNS} FROM verdictq_lanes WHERE queue = ? AND opens_at = 0 ORDER BY turn LIMIT ?`;
+const IN_LINE = `SELECT ${LANE_COLUMNS} FROM verdictq_lanes WHERE queue = ? AND opens_at = 0 ORDER BY turn LIMIT +?`;
 
 /** A lane that the transaction has read and may change. */
 export interface OpenLane {

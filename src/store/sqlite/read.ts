@@ -70,7 +70,7 @@ export function lanes({ sql, id, now }: QueueView, { tenant, key, after, limit }
          ${tenant === undefined ? '' : 'AND tenant = @tenant'}
          ${key === undefined ? '' : 'AND key = @key'}
          ${after === undefined ? '' : 'AND (tenant, key) > (@afterTenant, @afterKey)'}
-       ORDER BY tenant, key LIMIT @limit`,
+       ORDER BY tenant, key LIMIT +@limit`,
     )
     .all({ id, tenant, key, afterTenant: after?.tenant, afterKey: after?.key, limit });
   const dueByLane = new Map(sql.tuple<[string, number]>(DUE_BY_LANE).all({ id, now }));

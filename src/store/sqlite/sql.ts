@@ -1,6 +1,10 @@
 import type { Database, RunResult, Statement } from 'better-sqlite3';
 
-/** A connection with its prepared statements. One text is always read in one shape. */
+/**
+ * A connection with its prepared statements. One text is always read in one shape.
+ *
+ * Statements say `LIMIT +?`, because SQLite plans a statement anew whenever a bare `LIMIT ?` is bound.
+ */
 export class Sql {
   readonly db: Database;
   readonly #statements = new Map<string, Statement>();

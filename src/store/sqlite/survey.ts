@@ -5,7 +5,7 @@ import { WHOLE_QUEUE } from './tallies.ts';
 
 const TALLIED = `
   SELECT name AS fingerprint, jobs AS count, never_tried AS neverTried FROM verdictq_tallies
-  WHERE queue = @id AND scope = coalesce(@tenant, @wholeQueue) AND is_failure = 1 ORDER BY jobs DESC LIMIT @limit`;
+  WHERE queue = @id AND scope = coalesce(@tenant, @wholeQueue) AND is_failure = 1 ORDER BY jobs DESC LIMIT +@limit`;
 
 type Group = Pick<FailureTally, 'fingerprint' | 'count' | 'neverTried'>;
 
@@ -21,7 +21,7 @@ export function survey(
     WHERE queue = @id ${ofTenant} AND fingerprint <> '' AND failed_at >= @since`;
   const counted = `
     SELECT fingerprint, count(*) AS count, sum(NOT tried) AS neverTried FROM ${failed}
-    GROUP BY fingerprint ORDER BY 2 DESC LIMIT @limit`;
+    GROUP BY fingerprint ORDER BY 2 DESC LIMIT +@limit`;
   const first = sql.value<number>(`SELECT min(failed_at) FROM ${failed} AND fingerprint = @fingerprint`);
   const last = sql.row<FailureTally['latest']>(
     `SELECT id, kind, code, message, failed_at AS failedAt FROM ${failed} AND fingerprint = @fingerprint

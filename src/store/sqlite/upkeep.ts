@@ -8,14 +8,14 @@ const EXTEND = `
 
 const LAPSED = `
   SELECT ${JOB_COLUMNS} FROM verdictq_jobs INDEXED BY verdictq_jobs_due
-  WHERE queue = ? AND state = 2 AND due_at <= ? LIMIT ?`;
+  WHERE queue = ? AND state = 2 AND due_at <= ? LIMIT +?`;
 const EXPIRED = `
   SELECT ${JOB_COLUMNS} FROM verdictq_jobs INDEXED BY verdictq_jobs_expiring
-  WHERE queue = ? AND expires_at > 0 AND state < 2 AND expires_at <= ? LIMIT ?`;
+  WHERE queue = ? AND expires_at > 0 AND state < 2 AND expires_at <= ? LIMIT +?`;
 
 const PRUNE = `
   DELETE FROM verdictq_jobs
-  WHERE seq IN (SELECT seq FROM verdictq_jobs WHERE queue = ? AND state = ? AND due_at <= ? ORDER BY due_at LIMIT ?)
+  WHERE seq IN (SELECT seq FROM verdictq_jobs WHERE queue = ? AND state = ? AND due_at <= ? ORDER BY due_at LIMIT +?)
   RETURNING tenant, fingerprint, tried`;
 const OLDEST = 'SELECT min(due_at) FROM verdictq_jobs WHERE queue = ? AND state = ? AND due_at IS NOT NULL';
 
