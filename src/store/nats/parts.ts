@@ -1,0 +1,45 @@
+import { nuid } from '@nats-io/transport-node';
+
+/** Leaves room under the server's default limit of 1 MiB for the label and the headers. */
+const PART_BYTES = 1000 * 1024;
+
+/** One message of a text that may be too large for one. On the wire it is a line, `id index count`, and the bytes. */
+export interface Part {
+  id: string;
+  index: number;
+  count: number;
+  bytes: Buffer;
+}
+
+export function split(text: string, id = nuid.next()): Buffer[] {
+  const count = Math.ceil(Buffer.byteLength(text) / PART_BYTES);
+  if (count <= 1) return [Buffer.from(`${id} 0 1\n${text}`)];
+  const bytes = Buffer.from(text);
+  return Array.from({ length: count }, (_, index) =>
+    Buffer.concat([
+      Buffer.from(`${id} ${index} ${count}\n`),
+      bytes.subarray(index * PART_BYTES, (index + 1) * PART_BYTES),
+    ]),
+  );
+}
+
+export function readPart(message: Uint8Array): Part {
+  const whole = Buffer.from(message.buffer, message.byteOffset, message.length);
+  const labelEnd = whole.indexOf('\n');
+  const [id = '', index, count] = whole.toString('latin1', 0, labelEnd).split(' ');
+  return { id, index: Number(index), count: Number(count), bytes: whole.subarray(labelEnd + 1) };
+}
+
+/** Puts texts together again. One whose parts do not follow each other was cut short, and is dropped whole. */
+export class Joiner {
+  #parts: Part[] = [];
+
+  /** Answers with the text if this part completes it. */
+  take(part: Part): string | undefined {
+    if (part.id !== this.#parts[0]?.id) this.#parts = [];
+    if (part.index === this.#parts.length) this.#parts.push(part);
+    if (this.#parts.length !== part.count) return undefined;
+    const parts = this.#parts.splice(0);
+    return (part.count === 1 ? part.bytes : Buffer.concat(parts.map(({ bytes }) => bytes))).toString();
+  }
+}

@@ -1,0 +1,187 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import Sqlite from 'better-sqlite3';
+import { closedError } from '../../model/errors.ts';
+import { unavailable } from './faults.ts';
+import { type EntryKind, type HolderEntry, type Log, type LogMessage, type Position, readHolder } from './log.ts';
+import { Joiner } from './parts.ts';
+import { QueueIndex } from './queue-index.ts';
+
+/** Messages are read this many bytes at a time, and never so many that the server would take the client for slow. */
+const WINDOW_BYTES = 1024 * 1024;
+const MAX_WINDOW = 40;
+/** How long a stream's new leader gets to apply what its predecessor acknowledged. */
+const LEADER_LAG = 1000;
+
+/** An index and its place in the log. What it has committed is always exactly what the log says up to there. */
+export class Replica {
+  readonly log: Log;
+  /** The latest holder as of `position`. */
+  holder: HolderEntry | undefined;
+  position: Position = { seq: 0, id: '' };
+  /** The sequence from which this index was read. */
+  base = 1;
+  /** The sequence of the latest `add` entry. */
+  addedAt = 0;
+  /** Whether the whole log has been read once. */
+  warm = false;
+  /** When the position was last known to be the end of the log. */
+  confirmedAt = Number.NEGATIVE_INFINITY;
+  #index: QueueIndex | undefined;
+  /** Up to here the log may hold copies of rows that the index lacks. */
+  #wholeAt = 0;
+  #joiner = new Joiner();
+  #reconnects = 0;
+  #behind = true;
+  #closed = false;
+  #turn: Promise<unknown> = Promise.resolve();
+
+  constructor(log: Log) {
+    this.log = log;
+  }
+
+  get index(): QueueIndex {
+    if (this.#closed) throw closedError();
+    this.#index ??= new QueueIndex();
+    return this.#index;
+  }
+
+  /** Whether the log is known or likely to have moved on. */
+  get behind(): boolean {
+    return this.#behind || this.#reconnects !== this.log.namespace.link.reconnects;
+  }
+
+  /** Everything that touches the index takes a turn, since a transaction stays open while its entry travels. */
+  inTurn<Result>(work: () => Promise<Result>): Promise<Result> {
+    const result = this.#turn.then(work).catch((error) => {
+      if (this.#closed) throw closedError();
+      if (!(error instanceof Sqlite.SqliteError)) throw error;
+      const fix = 'Check the free space in the temporary folder, or name another in SQLITE_TMPDIR';
+      throw unavailable(`the local index of '${this.log.names.name}' failed (${error.message}). ${fix}`, false, error);
+    });
+    this.#turn = result.catch(() => {});
+    return result;
+  }
+
+  /** Writes an entry at the position, then commits the open transaction if asked. False if the log had moved on. */
+  async append(kind: EntryKind, text: string, commit?: () => void): Promise<boolean> {
+    // If no answer comes, the entry may be there all the same, and is then read back like anyone else's.
+    this.#behind = true;
+    const sentAt = performance.now();
+    const position = await this.log.append(kind, text, this.position);
+    if (!position) return false;
+    commit?.();
+    if (kind === 'holder') this.holder = readHolder(text, position.seq);
+    this.position = position;
+    this.#behind = false;
+    this.confirmedAt = sentAt;
+    return true;
+  }
+
+  /** Reads every entry that was stored before this call. */
+  async catchUp(): Promise<void> {
+    const { reconnects } = this.log.namespace.link;
+    const askedAt = performance.now();
+    this.#behind = true;
+    const resumed = this.position.id !== '' && (await this.#isIntact(reconnects)) && (await this.#readOn());
+    if (!resumed) await this.#load();
+    this.#reconnects = reconnects;
+    this.#behind = false;
+    this.warm = true;
+    this.confirmedAt = askedAt;
+  }
+
+  close(): void {
+    this.#closed = true;
+    this.#index?.close();
+  }
+
+  /** A server that lost power may have lost its last writes, and stored others under their sequences. */
+  async #isIntact(reconnects: number): Promise<boolean> {
+    if (reconnects === this.#reconnects) return true;
+    const message = await this.log.read(this.position.seq);
+    return message === undefined || message.part.id === this.position.id;
+  }
+
+  /** False if the log no longer goes on from the position. */
+  async #readOn(): Promise<boolean> {
+    let extent = await this.log.extent();
+    if (extent && extent.last_seq < this.position.seq) {
+      await sleep(LEADER_LAG);
+      extent = await this.log.extent();
+    }
+    if (!extent || extent.last_seq < this.position.seq || extent.first_seq > extent.last_seq) return false;
+    return this.#readTo(extent.last_seq);
+  }
+
+  async #load(): Promise<void> {
+    for (let failedFrom: number | undefined; ; failedFrom = this.base) {
+      // The extent comes first: a stream that has been trimmed by then has a holder to say where its base is.
+      const first = (await this.log.extent())?.first_seq || 1;
+      const holder = await this.log.holder();
+      // An index of a queue with no entries is still empty, and is kept.
+      if (this.position.id !== '') this.#discard();
+      this.base = holder?.base ?? first;
+      this.position = { seq: this.base - 1, id: '' };
+      this.#wholeAt = holder?.seq ?? 0;
+      if (await this.#readTo((await this.log.extent())?.last_seq ?? 0)) return;
+      // The log may have been trimmed meanwhile, and then it has a new base.
+      if (this.base !== failedFrom) continue;
+      const seq = this.position.seq + 1;
+      this.#discard();
+      throw unavailable(
+        `message ${seq} is missing from the stream ${this.log.names.stream}. Remove any limit that discards its messages, and restore it from a backup, or purge it to start the queue empty`,
+        false,
+      );
+    }
+  }
+
+  async #readTo(last: number): Promise<boolean> {
+    for (let window = 4; this.position.seq < last; ) {
+      const from = this.position.seq + 1;
+      const length = Math.min(window, last - from + 1);
+      const messages = await Promise.all(Array.from({ length }, (_, at) => this.log.read(from + at)));
+      let bytes = 0;
+      for (const message of messages) {
+        if (!message) return false;
+        this.#take(message);
+        bytes += message.part.bytes.length;
+      }
+      window = Math.min(MAX_WINDOW, Math.ceil((WINDOW_BYTES * length) / bytes));
+    }
+    return true;
+  }
+
+  #take({ seq, kind, part }: LogMessage): void {
+    const text = this.#joiner.take(part);
+    if (text !== undefined) {
+      if (kind === 'holder') this.holder = readHolder(text, seq);
+      else if (kind !== 'copy' || seq < this.#wholeAt) this.#replay(kind, text);
+      if (kind === 'add') this.addedAt = seq;
+    }
+    this.position = { seq, id: part.id };
+  }
+
+  #replay(kind: string, text: string): void {
+    const { index } = this;
+    index.recorder.record(false);
+    index.begin();
+    try {
+      if (kind === 'add') index.replayAdd(text);
+      else index.replayRows(text);
+      index.commit();
+    } catch (error) {
+      // The entry's earlier parts are spent, so reading cannot go on from here.
+      this.#discard();
+      throw error;
+    }
+  }
+
+  #discard(): void {
+    this.#index?.close();
+    this.#index = undefined;
+    this.#joiner = new Joiner();
+    this.position = { seq: 0, id: '' };
+    this.holder = undefined;
+    this.warm = false;
+  }
+}
