@@ -1,4 +1,4 @@
-import { isSafeNumber } from 'lossless-json';
+import { compareNumber } from 'lossless-json';
 import { invalid } from '../model/errors.ts';
 
 /** What any number beyond 2^53 has: 16 digits or an exponent. */
@@ -10,7 +10,11 @@ export function parseExactly(text: string, subject: string): unknown {
   const value = parseJson(text, subject);
   if (!MAYBE_LARGE.test(text)) return value;
   for (const [token] of text.matchAll(STRING_OR_NUMBER)) {
-    if (Math.abs(Number(token)) > Number.MAX_SAFE_INTEGER && !isSafeNumber(token)) {
+    const number = Number(token);
+    if (
+      Math.abs(number) > Number.MAX_SAFE_INTEGER &&
+      (!Number.isFinite(number) || compareNumber(token, String(number)))
+    ) {
       throw invalid(
         `${subject} has the number ${token.slice(0, 40)}, which is too large for JavaScript and would be rounded. Put it in quotes.`,
       );

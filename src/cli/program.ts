@@ -1,8 +1,30 @@
 import { readFileSync } from 'node:fs';
 import { Command, Option } from 'commander';
+import { registerAdd } from './add.ts';
+import { registerHealth } from './health.ts';
+import { registerJobs } from './jobs.ts';
+import { registerLanes } from './lanes.ts';
+import { registerMigrate } from './migrate.ts';
+import { registerMoves } from './moves.ts';
+import { registerPolicy } from './policy.ts';
+import { registerSchedules } from './schedules.ts';
 import type { Shell } from './shell.ts';
+import { registerTransfer } from './transfer.ts';
+import { registerWork } from './work.ts';
 
-const COMMANDS: ((program: Command, shell: Shell) => void)[] = [];
+/** In the order of the help. Each loads what is heavy only when its command runs. */
+const COMMANDS = [
+  registerAdd,
+  registerWork,
+  registerJobs,
+  registerMoves,
+  registerLanes,
+  registerPolicy,
+  registerSchedules,
+  registerHealth,
+  registerMigrate,
+  registerTransfer,
+];
 
 export function createProgram(shell: Shell): Command {
   const { description, version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8'));

@@ -11,6 +11,9 @@ import { withoutPasswords, writeLines } from './terminal.ts';
 
 export const EXIT = { failed: 1, badInput: 2, checkFailed: 3 } as const;
 
+/** One Ctrl-C can arrive twice: from the terminal, and passed on by npm or a supervisor. */
+const ECHO = 1000;
+
 export interface GlobalFlags {
   store?: string;
   namespace?: string;
@@ -40,6 +43,11 @@ export class Shell {
     process.stdout.on('error', (error: NodeJS.ErrnoException) => {
       if (error.code !== 'EPIPE') this.#fail(error);
       process.exit();
+    });
+    // Node's own report would put an error's text on the terminal as it is.
+    process.on('uncaughtException', (error) => {
+      this.#fail(error);
+      process.exit(EXIT.failed);
     });
     await program.parseAsync().catch((error) => this.#fail(error));
     await this.#client?.close().catch((error) => this.#fail(error));
@@ -92,19 +100,27 @@ export class Shell {
     writeLines(process.stderr, [this.flags.json ? JSON.stringify({ note: text }) : text]);
   }
 
+  noteNextPage({ cursor }: { cursor?: string }): void {
+    if (cursor && !this.flags.json) this.note(`There are more. For the next page, add --cursor ${cursor}`);
+  }
+
   /**
    * From now on, SIGINT and SIGTERM resolve this promise and do not end the process. A second signal
-   * interrupts the handlers that are still running.
+   * interrupts the handlers that are still running, and calls `onInsist`.
    */
-  stopRequested(): Promise<void> {
+  stopRequested(onInsist?: () => void): Promise<void> {
     return new Promise((stop) => {
-      let asked = false;
+      let askedAt: number | undefined;
       const onSignal = () => {
-        if (asked) this.#client?.close({ grace: 0 }).catch((error) => this.#fail(error));
-        asked = true;
+        askedAt ??= performance.now();
         stop();
+        if (performance.now() - askedAt < ECHO) return;
+        this.#client?.close({ grace: 0 }).catch((error) => this.#fail(error));
+        onInsist?.();
       };
       process.on('SIGINT', onSignal).on('SIGTERM', onSignal);
+      // With nothing left to wait for, as when a module has closed its client, no signal need come.
+      process.once('beforeExit', () => stop());
     });
   }
 

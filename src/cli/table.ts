@@ -59,3 +59,13 @@ function padded(texts: string[], right: boolean): string[] {
     return right ? space + text : text + space;
   });
 }
+
+const UNITS = Object.entries({ d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000 });
+
+/** Milliseconds in the largest unit that keeps them exact or, if `rounded`, that fits twice. */
+export function lengthText(length: number, { rounded = false } = {}): string {
+  const [unit, size] = UNITS.find(([, size]) =>
+    rounded ? length >= 2 * size : length >= size && length % size === 0,
+  ) ?? ['ms', 1];
+  return `${Math.round(length / size)}${unit}`;
+}

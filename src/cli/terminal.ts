@@ -11,9 +11,11 @@ export function printable(text: string): string {
   );
 }
 
-/** A URL can land in a message by being typed in the wrong place. */
+/** A URL can land in a message by being typed in the wrong place, with one slash if it was taken for a path. */
 export function withoutPasswords(text: string): string {
-  return text.replace(/(:\/\/?)[^\s@]{0,512}@(?:[^\s@]{0,512}@)*/g, '$1***@').replace(/(password=)[^\s&']+/gi, '$1***');
+  return text
+    .replace(/(?<=\w\w)(?<!file)(:\/\/?)[^\s@]{0,512}@(?:[^\s@]{0,512}@)*/g, '$1***@')
+    .replace(/(password=)[^\s&']+/gi, '$1***');
 }
 
 /** Each entry is one line, whatever it holds. */
