@@ -1,0 +1,19 @@
+import { z } from 'zod';
+import { type JobOptions, jobOptions } from '../../model/new-job.ts';
+
+const { tenant, idempotencyKey, delay, runAt, ttl, priority, maxAttempts } = jobOptions.shape;
+
+/** The options of `add` that `publish` and `send` pass on. */
+export const deliveryOptions = {
+  tenant,
+  idempotencyKey,
+  delay,
+  runAt: runAt.transform((at): JobOptions['runAt'] => (at === undefined ? at : new Date(at))).optional(),
+  ttl,
+  priority,
+  maxAttempts,
+  tx: z
+    .unknown()
+    .refine((tx) => tx !== null, 'is null. Pass an open transaction, or leave it out')
+    .optional(),
+};
