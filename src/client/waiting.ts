@@ -62,6 +62,12 @@ export class Waiters {
     };
   }
 
+  /** Whether a read ends a wait. A job that is dropped as it finishes here may be gone a moment before its verdict is heard. */
+  isOver(id: string, job: StoredJob | undefined): boolean {
+    if (job) return isFinal(job.state);
+    return ![...this.#context.workers].some((worker) => worker.queue === this.#queue && worker.renewals.holds(id));
+  }
+
   fail(error: unknown): void {
     for (const waiters of this.#waiting.values()) for (const waiter of waiters) waiter.reject(error);
   }
@@ -82,7 +88,8 @@ export class Waiters {
       const some = ids.slice(from, from + IDS_PER_READ);
       // An outage does not end a wait; its own timeout does.
       const jobs = await this.#context.store.get(this.#queue, some).catch(() => []);
-      for (const [at, job] of jobs.entries()) if (!job || isFinal(job.state)) this.#tell(some[at] ?? '', job);
+      for (const [at, id] of some.slice(0, jobs.length).entries())
+        if (this.isOver(id, jobs[at])) this.#tell(id, jobs[at]);
     }
     this.#pause = Math.min(this.#pause * 1.5, LONGEST_PAUSE);
     if (this.#timer === timer) this.#timer = setTimeout(() => void this.#poll(), this.#pause);
@@ -102,7 +109,7 @@ export async function wait<Data>(
   const job = await new Promise<StoredJob | undefined>((resolve, reject) => {
     // Listening comes before the first read, or a job that is dropped as it finishes could be missed.
     if (typeof id === 'string' && isId(id)) undo.push(waiters.add(id, { resolve, reject }));
-    findJob(binding, id, tenant).then((found) => (!found || isFinal(found.state)) && resolve(found), reject);
+    findJob(binding, id, tenant).then((found) => waiters.isOver(id, found) && resolve(found), reject);
     const late = () =>
       reject(
         new VerdictqError('TIMEOUT', `Job ${id} did not finish within ${timeout} ms. It goes on; is a worker running?`),

@@ -88,12 +88,15 @@ export function dueTicks(
     return ticks;
   };
 
-  // Looks back over a stretch that doubles, so that a year of downtime is not stepped through.
+  // Bisects for the latest moment that still has enough ticks after it, so that a year of downtime is not stepped through.
   const wanted = { skip: 0, latest: 1, all: MAX_CATCH_UP }[timing.missed];
-  let missed: number[] = [];
-  for (let span = 1; missed.length < wanted && onTimeFrom - span / 2 >= nextAt; span *= 2) {
-    missed = between(onTimeFrom - span, onTimeFrom, Number.POSITIVE_INFINITY).slice(-wanted);
+  let [from, tooLate] = [nextAt, onTimeFrom];
+  while (wanted > 0 && tooLate - from > 1) {
+    const middle = Math.floor((from + tooLate) / 2);
+    if (between(middle, onTimeFrom, wanted).length === wanted) from = middle;
+    else tooLate = middle;
   }
+  const missed = between(from, onTimeFrom, wanted);
   const onTime = between(onTimeFrom, now + 1, MAX_CATCH_UP);
   return { ticks: [...missed, ...onTime], nextAt: firstFrom((onTime.at(-1) ?? now) + 1) };
 }

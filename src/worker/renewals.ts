@@ -32,6 +32,10 @@ export class Renewals {
     this.#cancelTick ??= this.#context.timers.after(this.#interval, () => this.#tick());
   }
 
+  holds(id: string): boolean {
+    return [...this.runs].some((run) => run.claim.jobs.some((job) => job.id === id));
+  }
+
   /** Looks at once at a job that this client has just changed. */
   notice(ids: ReadonlySet<string>): void {
     for (const run of this.runs) if (run.claim.jobs.some(({ id }) => ids.has(id))) void this.#refresh(run);

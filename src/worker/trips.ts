@@ -31,8 +31,10 @@ export class Trips {
   #reserved = 0;
   /** Runs whose ending the store has refused to write, and which keep their slots so that the fault does not spread. */
   #stuck = 0;
-  /** There may be a job to claim. */
-  #wanted = false;
+  /** Since the last claim left, there has been word of a job. */
+  #hinted = false;
+  /** The last claim got all that it asked for. */
+  #plentiful = false;
   /** It is time to hear the store's report, free slot or not. */
   #due = false;
   #soloWaiting = false;
@@ -53,7 +55,7 @@ export class Trips {
   }
 
   readonly wake = (): void => {
-    this.#wanted = true;
+    this.#hinted = true;
     this.#prepare();
   };
 
@@ -103,7 +105,10 @@ export class Trips {
   }
 
   #hasErrand(): boolean {
-    return this.#ended.length > 0 || (this.#claiming && (this.#due || (this.#wanted && this.#limit() > 0)));
+    return (
+      this.#ended.length > 0 ||
+      (this.#claiming && (this.#due || ((this.#hinted || this.#plentiful) && this.#limit() > 0)))
+    );
   }
 
   #limit(): number {
@@ -129,9 +134,10 @@ export class Trips {
       solo,
     };
     this.#due = false;
-    if (limit > 0) this.#wanted = false;
+    if (limit > 0) this.#hinted = false;
     this.#inFlight += 1;
     this.#reserved += limit;
+    this.#prepare();
 
     let sentAt = 0;
     const claim = await this.#host
@@ -166,9 +172,9 @@ export class Trips {
   #plan(claim: Claim | undefined, { limit, solo }: Pick<ClaimRequest, 'limit' | 'solo'>, runs: number): void {
     const { store, timers, poll } = this.#host.context;
     const now = store.now();
+    if (limit > 0) this.#plentiful = runs === limit;
     if (claim) {
-      const news = claim.soloWaiting && !this.#soloWaiting && !solo;
-      if (runs === limit || news) this.#wanted = true;
+      if (claim.soloWaiting && !this.#soloWaiting && !solo) this.#hinted = true;
       this.#soloWaiting = claim.soloWaiting;
     }
     // What is overdue already is the sweep's to report.

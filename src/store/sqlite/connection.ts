@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import Sqlite, { type Database } from 'better-sqlite3';
 import { closedError, invalid, VerdictqError } from '../../model/errors.ts';
 import { needsMigration, type Opening } from '../opening.ts';
@@ -7,11 +7,14 @@ import type { SqliteOptions } from './options.ts';
 import { Sql } from './sql.ts';
 
 const LOCK_PATIENCE = 5000;
+const LONGEST_TURN = 20;
 
 /** The store's own connection, its transactions, and the meaning of its errors. */
 export class Connection {
   readonly sql: Sql;
   readonly path: string;
+  /** When this turn of the event loop first used the connection. */
+  #turnStart: number | undefined;
   #storeId: string | undefined;
   readonly #borrowed = new WeakMap<object, Sql>();
 
@@ -73,6 +76,8 @@ export class Connection {
   }
 
   async #patiently<Result>(work: () => Result): Promise<Result> {
+    // The driver is synchronous, so a loop of awaited calls would otherwise starve every timer, renewals included.
+    while (this.#turnIsLong()) await nextTurn();
     for (let tries = 1, start = performance.now(); ; tries++) {
       if (!this.sql.db.open) throw closedError();
       try {
@@ -82,6 +87,16 @@ export class Connection {
         await sleep(1 + Math.random() * Math.min(tries / 4, 15));
       }
     }
+  }
+
+  #turnIsLong(): boolean {
+    if (this.#turnStart === undefined) {
+      this.#turnStart = performance.now();
+      setImmediate(() => {
+        this.#turnStart = undefined;
+      });
+    }
+    return performance.now() - this.#turnStart > LONGEST_TURN;
   }
 
   #borrow(tx: unknown): Sql {

@@ -80,6 +80,16 @@ describe('opening', () => {
   });
 });
 
+test('a loop of awaited calls does not starve the event loop', async () => {
+  const queue = await openQueue();
+  let fired = false;
+  setTimeout(() => {
+    fired = true;
+  });
+  for (let calls = 0; calls < 100_000 && !fired; calls++) await queue.counts();
+  expect(fired).toBe(true);
+});
+
 describe('tx', () => {
   test('a rollback leaves no job, and a commit wakes a worker', async () => {
     const { place, openDirectly } = newFile();
