@@ -169,13 +169,20 @@ export class Trips {
   }
 
   /** Decides when to come again. */
-  #plan(claim: Claim | undefined, { limit, solo }: Pick<ClaimRequest, 'limit' | 'solo'>, runs: number): void {
+  #plan(
+    claim: Claim | undefined,
+    { limit, solo, changes }: Pick<ClaimRequest, 'limit' | 'solo' | 'changes'>,
+    runs: number,
+  ): void {
     const { store, timers, poll } = this.#host.context;
     const now = store.now();
     if (limit > 0) this.#plentiful = runs === limit;
     if (claim) {
       if (claim.soloWaiting && !this.#soloWaiting && !solo) this.#hinted = true;
       this.#soloWaiting = claim.soloWaiting;
+    } else if (changes.length > 0) {
+      // The fault may lie with an ending, and then a claim without it will work.
+      this.#hinted = true;
     }
     // What is overdue already is the sweep's to report.
     const at = claim
@@ -205,9 +212,12 @@ export class Trips {
       return;
     }
     this.#stuck += 1;
-    setTimeout(() => {
+    // Alone again, since in a trip it would fail the claim too.
+    setTimeout(async () => {
+      await this.#settleApart([run]);
       this.#stuck -= 1;
-      this.#host.again(run);
+      this.wake();
+      this.#host.returned();
     }, AFTER_REFUSAL).unref();
   }
 }
