@@ -4,8 +4,8 @@ import { once } from 'node:events';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { cpus, totalmem, type } from 'node:os';
 import { dirname } from 'node:path';
-import { tsImport } from 'tsx/esm/api';
 import { readFlags } from './flags.js';
+import { serverOf } from './server.js';
 import { summarise } from './summary.js';
 import { markdown, significant } from './tables.js';
 
@@ -33,27 +33,22 @@ for (const failure of results.failures) console.error(`Failed: ${failure}`);
 process.exitCode = results.failures.length > 0 ? 1 : 0;
 
 async function runStore(store) {
-  const { serverOptions, reset, describe, contenders } = await import(`./stores/${store}.js`);
-  const { startServer } = await tsImport(`../test/stores/${store}/server.ts`, import.meta.url);
-  let server;
+  const definition = await import(`./stores/${store}.js`);
+  const [server, spare] = [serverOf(store, definition), serverOf(store, definition)];
   try {
-    for await (const trial of plan(store, contenders)) {
+    for await (const trial of plan(store, definition.contenders)) {
       runs += 1;
       if (flags.list) {
         if (trial.round === 0) console.log(label(trial));
         continue;
       }
-      if (server && reset) await reset(server.url);
-      else {
-        await server?.stop();
-        server = await startServer(serverOptions);
-        results.servers[store] ??= await describe?.(server.url);
-      }
-      const namespace = `bench${runs}`;
-      await runTrial({ ...trial, namespace, url: server.url.replace('{namespace}', namespace) });
+      const place = await server.emptied();
+      results.servers[store] ??= await definition.describe?.(place.url);
+      await runTrial({ ...trial, ...place }, spare);
+      await spare.stop();
     }
   } finally {
-    await server?.stop();
+    await Promise.all([server.stop(), spare.stop()]);
   }
 }
 
@@ -76,9 +71,10 @@ async function* plan(store, contenders) {
   }
 }
 
-async function runTrial(trial) {
+async function runTrial(trial, spare) {
   running = fork(new URL('trial.js', import.meta.url), [JSON.stringify(trial)], { execArgv: ['--expose-gc'] });
-  running.on('message', (measured) => {
+  running.on('message', async (measured) => {
+    if (measured === 'spare') return running.send(await spare.emptied());
     const { store, suite, workload, contender } = trial;
     const sample = { store, suite, workload, contender, ...measured };
     results.samples.push(sample);

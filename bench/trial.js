@@ -1,4 +1,5 @@
 // One trial, in a process of its own, so that no contender inherits another's heap or compiled code.
+import { once } from 'node:events';
 import { promisify } from 'node:util';
 import { profiled } from './profile.js';
 
@@ -18,9 +19,17 @@ async function timed(work) {
   return trial.profile ? profiled(`${trial.store}-${trial.workload}`, clocked) : clocked();
 }
 
+/** A second server, emptied on each call. */
+async function spare() {
+  process.send('spare');
+  const [place] = await once(process, 'message');
+  return place;
+}
+
 await workloads[trial.workload].run({
   ...trial,
   timed,
+  spare,
   record: promisify(process.send.bind(process)),
   open: (options) => contenders[trial.contender].open({ url: trial.url, namespace: trial.namespace, ...options }),
 });
