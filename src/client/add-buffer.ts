@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { isRetryable, VerdictqError } from '../model/errors.ts';
 import type { NewJob } from '../model/job.ts';
 import type { Context } from '../worker/context.ts';
@@ -14,6 +15,7 @@ interface Caller {
   reject(error: unknown): void;
 }
 
+const RECHECK = 50;
 const MAX_JOBS = 2000;
 const MAX_CHARACTERS = 4 * 1024 * 1024;
 
@@ -74,6 +76,11 @@ export class AddBuffer {
         at += jobs.length;
       }
     } catch (error) {
+      const [only] = callers;
+      if (only && callers.length === 1 && isUndecided(error)) {
+        this.#outwait(only).then(only.resolve, only.reject);
+        return;
+      }
       if (callers.length === 1 || isRetryable(error)) {
         for (const caller of callers) caller.reject(withIds(error, caller.jobs));
         return;
@@ -84,6 +91,22 @@ export class AddBuffer {
       await this.#serve(callers.slice(half));
     }
   }
+
+  /** Waits, apart from the other adds, for the open transaction that holds one of this caller's names. */
+  async #outwait({ jobs }: Caller): Promise<Added[]> {
+    for (const deadline = performance.now() + this.#context.timeout; ; ) {
+      await sleep(RECHECK);
+      try {
+        return await this.write(jobs);
+      } catch (error) {
+        if (!isUndecided(error) || performance.now() > deadline) throw error;
+      }
+    }
+  }
+}
+
+function isUndecided(error: unknown): boolean {
+  return error instanceof VerdictqError && error.code === 'CONFLICT';
 }
 
 function* chunks(jobs: readonly NewJob[]): Generator<readonly NewJob[]> {

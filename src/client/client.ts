@@ -87,6 +87,7 @@ export function createClient(
   };
   const context: Context = {
     ...shared,
+    timeout,
     timers,
     poll,
     middleware: [],

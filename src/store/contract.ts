@@ -25,6 +25,7 @@ export interface Store {
    * Stores jobs in order, in any state but `running`, and answers with an id for each. That is the
    * job's own id if it is stored, now or by an earlier send. Otherwise it is the id of the kept job
    * with the same tenant and `idempotencyKey`, or else of the unfinished one with the same tenant and `unique`.
+   * If another caller's open transaction holds that key or name, it rejects promptly with `CONFLICT`.
    */
   add(queue: string, jobs: readonly NewJob[], tx?: unknown): Promise<string[]>;
 

@@ -25,6 +25,8 @@ export interface Context {
   readonly store: Store;
   /** Repeats a store call through a short outage, and refuses it once the client is closed. */
   readonly patiently: Patient;
+  /** For how long. */
+  readonly timeout: number;
   readonly timers: Timers;
   readonly logger: Logger;
   /** The longest that an idle worker goes without asking the store. */
