@@ -1,0 +1,48 @@
+import type { RecordWrite, Store, StoredRecord } from '../contract.ts';
+import type { Server } from './server.ts';
+import { CELL, table } from './wire.ts';
+
+const PAGE = 200;
+
+export function records(server: Server): Pick<Store, 'getRecords' | 'putRecords' | 'scanRecords'> {
+  return {
+    async getRecords(keys, tx) {
+      const { lines } = await server.call('getRecords', '', { keys }, '', tx);
+      const found = new Map(lines.map(decode).map((record) => [record.key, record]));
+      return keys.map((key) => found.get(key));
+    },
+
+    async putRecords(writes, tx) {
+      if (writes.length === 0) return [];
+      const refused = new Set((await server.call<string[]>('putRecords', '', {}, encode(writes), tx)).answer);
+      return writes.map(({ key }) => !refused.has(key));
+    },
+
+    async *scanRecords(prefix, { after, reverse = false }, tx) {
+      // '~' sorts after every character of a key.
+      const end = `${prefix}~`;
+      for (let from = after, full = true; full; ) {
+        const range = reverse ? { low: prefix, high: from ?? end } : { low: from ?? prefix, high: end };
+        const page = (await server.call('scanRecords', '', { ...range, reverse, limit: PAGE }, '', tx)).lines.map(
+          decode,
+        );
+        if (page.length > 0) yield page;
+        from = page.at(-1)?.key;
+        full = page.length === PAGE;
+      }
+    },
+  };
+}
+
+function encode(writes: readonly RecordWrite[]): string {
+  return table([
+    writes.map(({ key }) => key),
+    writes.map(({ value }) => value ?? ''),
+    writes.map(({ version }) => version ?? ''),
+  ]);
+}
+
+function decode(line: string): StoredRecord {
+  const [key = '', version, value = ''] = line.split(CELL);
+  return { key, value, version: Number(version) };
+}
