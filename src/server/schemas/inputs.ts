@@ -1,0 +1,88 @@
+// The types of what requests hold. Ranges and other rules are the library's, which checks them again.
+import { z } from 'zod';
+import { CAUSES, KINDS, SENT, STATES } from '../../model/job.ts';
+import { name, options } from '../../model/options.ts';
+
+export const tenant = name.optional().describe(`Keeps the call within one tenant. A tenant's token always does.`);
+
+export const text = (description: string) => z.string().optional().describe(description);
+
+export const duration = z
+  .union([z.number(), z.string()], { error: `must be milliseconds or a duration such as '30s'` })
+  .describe(`Milliseconds, or text such as '30s', '2m' or '7d'.`);
+
+export const time = z.iso
+  .datetime({ offset: true, error: 'must be ISO 8601 text with a zone, such as 2030-01-31T09:00:00Z' })
+  .transform((iso) => new Date(iso));
+
+export const json = z.unknown().describe('Any JSON.');
+
+/** In a query, where every value is text. */
+export const flag = z.stringbool({ error: 'must be true or false' }).optional();
+
+export const paging = {
+  // A job can take 768 KiB, so this bounds an answer more tightly than the library does.
+  limit: z.coerce.number().int().min(1).max(500).default(100),
+  cursor: text('From the page before.'),
+};
+
+export const rate = options({ limit: z.int(), per: duration });
+
+export const pace = z
+  .union([z.number(), rate], { error: 'must be jobs a second, or { limit, per }' })
+  .optional()
+  .describe('Jobs a second. A revival answers at once, having spread the due times; cancel and remove take that long.');
+
+const orLifted = <Schema extends z.ZodType>(schema: Schema, rule: string) =>
+  z.union([schema, z.literal(false)], { error: `must be ${rule}, or false to lift the limit` }).optional();
+
+const sharedLimits = {
+  maxRunning: orLifted(z.int(), 'a whole number'),
+  rate: orLifted(rate, '{ limit, per }'),
+};
+
+export const laneLimits = {
+  ...sharedLimits,
+  ordered: z.boolean().optional(),
+  breaker: orLifted(options({ failures: z.int(), cooldown: duration }), '{ failures, cooldown }'),
+};
+
+export const queueLimits = { ...sharedLimits, perLane: options(laneLimits).optional() };
+
+export const filter = {
+  state: z.preprocess((state) => [state].flat(), z.array(z.enum(STATES))).optional(),
+  key: z.string().optional(),
+  group: z.string().optional(),
+  kind: z.enum(KINDS).optional(),
+  cause: z.enum(CAUSES).optional(),
+  code: z.string().optional(),
+  fingerprint: text('From a failure group of the health report.'),
+  sent: z.enum(SENT).optional(),
+  since: time.optional().describe('The last change of state was at or after this.'),
+  until: time.optional().describe('The last change of state was at or before this.'),
+};
+
+/** What a job and a schedule's jobs have in common. */
+export const jobTemplate = {
+  data: json.optional(),
+  key: text(`With the tenant, names the job's lane.`),
+  priority: z.int().optional().describe('From -100 to 100; higher runs first within a lane.'),
+  ttl: duration.optional(),
+  maxAttempts: z.int().optional(),
+  unique: text('A name that at most one unfinished job holds.'),
+  group: text('An indexed label for a fan-out.'),
+};
+
+/** What every call that adds takes. */
+export const timing = {
+  delay: duration.optional(),
+  runAt: time.optional(),
+  ttl: duration.optional(),
+  idempotencyKey: text('Makes the request safe to repeat, for as long as what it added is kept.'),
+};
+
+export const newJob = {
+  ...jobTemplate,
+  ...timing,
+  bundle: text('Jobs of this name that have not yet run go together.'),
+};
