@@ -36,6 +36,7 @@ export function createProgram(shell: Shell): Command {
       'sqlite:, postgres://, redis:// or nats:// (env: VERDICTQ_STORE, else sqlite:verdictq.db)',
     )
     .addOption(new Option('-n, --namespace <name>', 'keeps applications in one store apart').env('VERDICTQ_NAMESPACE'))
+    .addOption(new Option('--postgres-schema <name>', 'if it is not verdictq').env('VERDICTQ_POSTGRES_SCHEMA'))
     .option('--json', 'print JSON for programs')
     .option('--no-migrate', 'refuse a store that would have to be set up or migrated')
     .option('--verbose', 'log debug entries too')

@@ -17,6 +17,7 @@ const ECHO = 1000;
 export interface GlobalFlags {
   store?: string;
   namespace?: string;
+  postgresSchema?: string;
   json?: boolean;
   migrate?: boolean;
   verbose?: boolean;
@@ -70,7 +71,9 @@ export class Shell {
       );
     }
     const migrate = file === undefined && this.flags.migrate;
-    this.#client = await connect(url, { namespace: this.flags.namespace, migrate, logger: this.logger });
+    const { namespace, postgresSchema: schema } = this.flags;
+    const postgres = schema === undefined ? undefined : { schema };
+    this.#client = await connect(url, { namespace, migrate, postgres, logger: this.logger });
     return this.#client;
   }
 

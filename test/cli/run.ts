@@ -10,7 +10,7 @@ export const COMMAND = ['--import', import.meta.resolve('tsx'), join(import.meta
 
 /** Starts the real CLI. `output` grows as it prints, and `ended` gives its exit code with all that it printed. */
 export function startCli(args, { input = '', env = {}, cwd = undefined } = {}) {
-  const unset = { VERDICTQ_STORE: undefined, VERDICTQ_NAMESPACE: undefined };
+  const unset = { VERDICTQ_STORE: undefined, VERDICTQ_NAMESPACE: undefined, VERDICTQ_POSTGRES_SCHEMA: undefined };
   const child = spawn(process.execPath, [...COMMAND, ...args], { cwd, env: { ...process.env, ...unset, ...env } });
   const output = { stdout: '', stderr: '' };
   for (const name of ['stdout', 'stderr']) child[name].setEncoding('utf8').on('data', (text) => (output[name] += text));

@@ -1,6 +1,7 @@
 import { readdirSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { PermanentFailure } from '../../src/index.ts';
+import { migrationSql } from '../../src/store/postgres/migrations.ts';
 import { many } from '../support/clients.ts';
 import { scratchFolder } from '../support/processes.ts';
 import { cli, workspace } from './run.ts';
@@ -27,6 +28,13 @@ test('only a command that adds creates a store, and migrate does', async () => {
   expect((await cli(['doctor', '--json'], { cwd })).json).toContainEqual(
     expect.objectContaining({ check: 'durability' }),
   );
+});
+
+test('migrate --print gives the whole script for a schema, and creates nothing', async () => {
+  const cwd = scratchFolder();
+  const { stdout } = await cli(['migrate', '--print', '--postgres-schema', 'queue'], { cwd });
+  expect(stdout.trimEnd()).toBe(migrationSql({ schema: 'queue' }).trimEnd());
+  expect(readdirSync(cwd)).toEqual([]);
 });
 
 test('a file that is not a database is refused, as JSON with --json', async () => {
