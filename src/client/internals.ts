@@ -1,7 +1,9 @@
 import { invalid } from '../model/errors.ts';
 import { RaisedAlerts } from '../operations/raised-alerts.ts';
 import { Records } from '../store/records.ts';
+import type { RunningJob } from '../worker/active-job.ts';
 import type { Context } from '../worker/context.ts';
+import type { ActiveJob } from '../worker/handler.ts';
 
 export type { Logger } from '../store/opening.ts';
 export type { Path, Records, Versioned } from '../store/records.ts';
@@ -18,6 +20,11 @@ export function contextOf(client: object): Context {
   const context: Context | undefined = Object(client)[CONTEXT];
   if (!context) throw invalid('This needs a client: what `await connect()` gives.');
   return context;
+}
+
+/** Calls the latest `listener` when the run is aborted, or at once if it has been. It spares a hot path the making of `job.signal`. */
+export function whenAborted(job: ActiveJob, listener: (reason: Error) => void): void {
+  (job as RunningJob).whenAborted(listener);
 }
 
 /** All that webhooks and notifications may use beside a queue. None of it shows which store is behind. */

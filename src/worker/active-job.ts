@@ -12,6 +12,7 @@ import { type ActiveJob, noteOptions } from './handler.ts';
 export interface RunControls {
   readonly evidence: { sent?: Sent; detail?: unknown; stepped?: boolean };
   readonly signal: AbortSignal;
+  whenAborted(listener: (reason: Error) => void): void;
   /** Rejects with the signal's reason if the lease is gone or the run is over. */
   amend(id: string, change: (history: History) => History): Promise<void>;
 }
@@ -35,6 +36,11 @@ export class RunningJob extends JobView implements ActiveJob {
 
   get signal(): AbortSignal {
     return this.#run.signal;
+  }
+
+  /** Internal: what a listener on `signal` would do, without the cost of making one. A later listener replaces an earlier. */
+  whenAborted(listener: (reason: Error) => void): void {
+    this.#run.whenAborted(listener);
   }
 
   get note(): ActiveJob['note'] {

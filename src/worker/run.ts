@@ -37,6 +37,7 @@ export class Run implements RunControls {
   readonly #host: RunHost;
   #controller: AbortController | undefined;
   #span: RunSpan | undefined;
+  #onAbort: ((reason: RunAborted) => void) | undefined;
   #reason: RunAborted | undefined;
   #cancelTimeout: (() => void) | undefined;
 
@@ -57,6 +58,12 @@ export class Run implements RunControls {
   /** The id of the newest job that gets the handler's verdict. */
   get spokesman(): string | undefined {
     return (this.job?.bundle?.jobs.findLast(({ id }) => !this.leftOut?.has(id)) ?? this.job)?.id;
+  }
+
+  whenAborted(listener: (reason: RunAborted) => void): void {
+    if (!this.ending && this.claim.lapsed) this.abandon();
+    if (this.#reason) listener(this.#reason);
+    else this.#onAbort = listener;
   }
 
   start(handler: Handler): void {
@@ -205,6 +212,8 @@ export class Run implements RunControls {
     const reason = new RunAborted(code, message);
     this.#reason ??= reason;
     this.#controller?.abort(this.#reason);
+    this.#onAbort?.(this.#reason);
+    this.#onAbort = undefined;
     return reason;
   }
 }

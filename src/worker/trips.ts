@@ -20,6 +20,8 @@ const MAX_RUNS_PER_TRIP = 1000;
 /** Below this, splitting a worker's slots over two trips costs more than it hides. */
 const SPLIT_FROM = 32;
 const AFTER_REFUSAL = 1000;
+/** A timer may fire this much before its time. */
+const EARLY = 2;
 
 /** A worker's conversation with the store. Each trip writes the endings so far and claims for the free slots. */
 export class Trips {
@@ -188,8 +190,10 @@ export class Trips {
     const at = claim
       ? Math.min(claim.nextAt, claim.overdueAt > now ? claim.overdueAt : now + poll)
       : now + AFTER_REFUSAL;
+    // A client's workers poll on the same beat, so that an idle process wakes once for all its queues.
+    const untilBeat = poll - ((timers.elapsed() + EARLY) % poll) + EARLY;
     this.#cancelAlarm?.();
-    if (this.#claiming) this.#cancelAlarm = timers.after(Math.min(at - now, poll), this.poll);
+    if (this.#claiming) this.#cancelAlarm = timers.after(Math.min(at - now, untilBeat), this.poll);
   }
 
   /** After the store refused a shared write, so that one bad ending holds up no other. */

@@ -83,7 +83,7 @@ function isPlain(job: NewJob): boolean {
     job.runAt === job.createdAt &&
     job.changedAt === job.createdAt &&
     !(job.tenant || job.key || job.group || job.priority || job.idempotencyKey || job.unique || job.bundle) &&
-    !(job.history || job.tried) &&
+    !(job.history || job.tried || job.sent) &&
     unlabelled(job)
   );
 }

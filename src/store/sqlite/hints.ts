@@ -1,7 +1,8 @@
 import { Watchers } from '../watchers.ts';
 import type { Sql } from './sql.ts';
 
-const POLL = 10;
+/** A file that has not changed for a hundred polls is asked less often, which halves the cost of an idle process. */
+const POLL = { lively: 10, quiet: 25, quietAfter: 100 };
 const WAKES = 'SELECT name, wakes FROM verdictq_queues WHERE namespace = ?';
 
 /** Wakes watchers on this connection's writes at once, and on other connections' by polling `data_version`. */
@@ -10,6 +11,7 @@ export class Hints {
   readonly #namespace: string;
   readonly #watchers = new Watchers();
   #timer: NodeJS.Timeout | undefined;
+  #unchanged = 0;
   #dataVersion: number | undefined;
   #wakes = new Map<string, number>();
 
@@ -20,7 +22,7 @@ export class Hints {
 
   watch(queue: string, listener: () => void): () => void {
     const remove = this.#watchers.add(queue, listener);
-    if (!this.#sql.db.memory) this.#timer ??= setInterval(() => this.#poll(), POLL).unref();
+    if (!this.#sql.db.memory) this.#timer ??= this.#arm();
     return () => {
       remove();
       if (this.#watchers.size === 0) this.stop();
@@ -32,17 +34,24 @@ export class Hints {
   }
 
   stop(): void {
-    clearInterval(this.#timer);
+    clearTimeout(this.#timer);
     this.#timer = undefined;
   }
 
+  #arm(): NodeJS.Timeout {
+    return setTimeout(() => this.#poll(), this.#unchanged < POLL.quietAfter ? POLL.lively : POLL.quiet).unref();
+  }
+
   #poll(): void {
+    this.#timer = this.#arm();
+    this.#unchanged += 1;
     const before = this.#wakes;
     try {
       const dataVersion = this.#sql.value<number>('PRAGMA data_version').get();
       if (dataVersion === this.#dataVersion) return;
       this.#wakes = new Map(this.#sql.tuple<[string, number]>(WAKES).all(this.#namespace));
       this.#dataVersion = dataVersion;
+      this.#unchanged = 0;
     } catch {
       // A hint may be missed. The workers' own polls report a store that stays unreadable.
       return;

@@ -106,7 +106,7 @@ export function dueAt({ state, solo, runAt, changedAt }: Status): number | null 
   return state === 'scheduled' ? runAt : changedAt;
 }
 
-/** Whether every label is empty, so that a statement need not bind them. */
+/** Whether every label but `sent` is empty, so that a statement need not bind them. */
 export function unlabelled(status: Status): boolean {
-  return !(status.expiresAt || status.solo || status.sent || status.cause || status.code || status.kind);
+  return !(status.expiresAt || status.solo || status.cause || status.code || status.kind);
 }

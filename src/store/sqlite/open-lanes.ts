@@ -9,6 +9,9 @@ const DELETE = 'DELETE FROM verdictq_lanes WHERE id = ?';
 const SAVE = 'UPDATE verdictq_lanes SET ready = ?, scheduled = ?, running = ?, gate = ? WHERE id = ?';
 const SAVE_AND_MOVE = `
   UPDATE verdictq_lanes SET ready = ?, scheduled = ?, running = ?, gate = ?, opens_at = ?, turn = ? WHERE id = ?`;
+const GIVE_BACK = `
+  UPDATE verdictq_lanes SET running = running - 1
+  WHERE queue = ? AND tenant = ? AND key = ? AND gate = '' AND opens_at = 0 AND ready > 0`;
 const IN_LINE = `SELECT ${LANE_COLUMNS} FROM verdictq_lanes WHERE queue = ? AND opens_at = 0 ORDER BY turn LIMIT +?`;
 
 /** A lane that the transaction has read and may change. */
@@ -34,6 +37,7 @@ export class OpenLanes {
   readonly #queue: Queue;
   readonly #open = new Map<string, OpenLane>();
   #latest: OpenLane | undefined;
+  #unread: LaneName | undefined;
 
   constructor(queue: Queue) {
     this.#queue = queue;
@@ -47,6 +51,18 @@ export class OpenLanes {
       this.#open.get(`${tenant}\n${key}`) ??
       this.#hold(sql.tuple<LaneRow>(FIND).get(id, tenant, key) ?? this.#create(tenant, key));
     return this.#latest;
+  }
+
+  /**
+   * Returns a permit without reading the lane, if the lane is in line and its gate remembers nothing.
+   * It declines a lane that comes twice in a row, since one read then serves for all.
+   */
+  giveBackUnread(name: LaneName): boolean {
+    const { tenant, key } = name;
+    const again = this.#unread?.key === key && this.#unread.tenant === tenant;
+    this.#unread = name;
+    if (again || this.#open.has(`${tenant}\n${key}`)) return false;
+    return this.#queue.sql.run(GIVE_BACK, this.#queue.id, tenant, key).changes > 0;
   }
 
   /** The lanes whose turn is next. */

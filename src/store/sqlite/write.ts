@@ -14,7 +14,8 @@ const REWRITE_RUNNING = `UPDATE verdictq_jobs SET version = version + 1, history
 /** The usual end of a job. It names few columns, and so touches few indexes. */
 const FINISH = `
   UPDATE verdictq_jobs
-  SET version = version + 1, token = NULL, worker = NULL, tried = 1, state = ?, due_at = ?, changed_at = ?, history = ?
+  SET version = version + 1, token = NULL, worker = NULL, tried = 1, state = ?, due_at = ?, changed_at = ?, sent = ?,
+      history = ?
   WHERE ${FENCE}`;
 
 const REWRITE = `
@@ -65,7 +66,7 @@ function rewrite(queue: OpenQueue, job: StoredJob, from: State, next: Status): n
   if (from === 'running' && isFinal(next.state) && next.tried && next.runAt === job.runAt) {
     if (job.bundleId === '' && unlabelled(job) && unlabelled(next)) {
       const at = next.changedAt;
-      return queue.sql.run(FINISH, state, at, at, next.history, queue.id, job.id, job.version).changes;
+      return queue.sql.run(FINISH, state, at, at, next.sent, next.history, queue.id, job.id, job.version).changes;
     }
   }
   const ready = next.state === 'ready';
@@ -83,6 +84,10 @@ function rewrite(queue: OpenQueue, job: StoredJob, from: State, next: Status): n
 }
 
 function leaveLane(queue: OpenQueue, { job, next, effect }: Change, heldPermit: boolean): void {
+  if (heldPermit) giveBack(queue.gate, queue.limits, undefined, queue.now);
+  if (heldPermit && queue.limits.maxRunning > 0) queue.wake = true;
+  if (heldPermit && !effect?.holdUntil && effect?.strikes !== 'add' && queue.lanes.giveBackUnread(job)) return;
+
   const lane = queue.lanes.of(job);
   if (lane.state.head === job.id && (next === null || isFinal(next.state))) {
     lane.state.head = '';
@@ -90,8 +95,6 @@ function leaveLane(queue: OpenQueue, { job, next, effect }: Change, heldPermit: 
   }
   if (!heldPermit) return;
   const limits = queue.lanes.limits(lane);
-  giveBack(queue.gate, queue.limits, undefined, queue.now);
   giveBack(lane.state, limits, effect, queue.now);
-  const awaited = lane.state.ready > 0 && (limits.maxRunning > 0 || limits.ordered || limits.maxStrikes > 0);
-  if (awaited || queue.limits.maxRunning > 0) queue.wake = true;
+  if (lane.state.ready > 0 && (limits.maxRunning > 0 || limits.ordered || limits.maxStrikes > 0)) queue.wake = true;
 }
