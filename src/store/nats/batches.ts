@@ -1,9 +1,7 @@
 import { isRetryable } from '../../model/errors.ts';
-import { type Answer, type Call, is, isWrite, type Operation, perform } from './calls.ts';
+import { type Answer, type Call, isWrite, type Operation, perform } from './calls.ts';
 import type { Replica } from './replica.ts';
 
-/** How long a claim that finds nothing may go without asking the server, while no hint has come. */
-const TRUST = 10_000;
 /** Bounds one transaction, and how long it keeps the event loop. */
 const MAX_CALLS = 32;
 
@@ -28,17 +26,11 @@ export class Batches {
   #waiting: Task[] = [];
   #scheduled = false;
   #now = 0;
-  #hintedAt = 0;
 
   /** `stored` is called after each entry, with whether it gives workers something new to look at. */
   constructor(replica: Replica, stored: (wake: boolean) => void) {
     this.#replica = replica;
     this.#stored = stored;
-  }
-
-  /** Someone else has written to the log. */
-  doubt(): void {
-    this.#hintedAt = performance.now();
   }
 
   /** `term` is this client's, if it believes that it holds the queue. Without one, only a read will do. */
@@ -60,7 +52,7 @@ export class Batches {
     void this.#replica
       .inTurn(() => {
         tasks = this.#waiting.splice(0, MAX_CALLS);
-        return this.#answer(tasks);
+        return this.#answer(tasks).catch((error) => this.#answerApart(tasks, error));
       })
       .catch((error) => {
         // Those behind would each wait as long again for a server that is away.
@@ -71,6 +63,12 @@ export class Batches {
         this.#scheduled = false;
         this.#schedule();
       });
+  }
+
+  /** After a batch was refused, so that one bad call, or a write to a full stream, fails no other. */
+  async #answerApart(tasks: Task[], error: unknown): Promise<void> {
+    if (tasks.length === 1 || isRetryable(error)) throw error;
+    for (const task of tasks) await this.#replica.inPlainWords(this.#answer([task])).catch(task.reject);
   }
 
   async #answer(given: Task[]): Promise<void> {
@@ -100,9 +98,8 @@ export class Batches {
     try {
       const outcomes = tasks.map((task) => task.run(this.#now));
       const entry = index.recorder.take();
-      if (entry === undefined) {
-        if (!current && !this.#mayBeLate(tasks)) return false;
-      } else {
+      if (entry === undefined && !current) return false;
+      if (entry !== undefined) {
         if (!(await this.#replica.append('change', entry, () => index.commit()))) return false;
         this.#stored(outcomes.some(({ wake }) => wake));
       }
@@ -111,14 +108,5 @@ export class Batches {
     } finally {
       index.rollBack();
     }
-  }
-
-  /** An idle worker's polls are answered with no request to the server, since a hint follows whatever they could miss. */
-  #mayBeLate(tasks: Task[]): boolean {
-    const { confirmedAt } = this.#replica;
-    return (
-      confirmedAt > Math.max(this.#hintedAt, performance.now() - TRUST) &&
-      tasks.every(({ call }) => call.watching && is(call, 'claim') && call.given[0].changes.length === 0)
-    );
   }
 }

@@ -26,8 +26,6 @@ export interface Call<Name extends Operation = Operation> {
   given: Arguments<Name>;
   /** The caller's reading of the store's clock, so that no answer is from before its question. */
   now: number;
-  /** Whether the caller hears of new jobs, and will ask again if this claim has missed one. */
-  watching: boolean;
 }
 
 /** What differs between the operations, beside their work. */
@@ -54,10 +52,6 @@ const TRAITS: { [Name in Operation]?: Traits<Name> } = {
 
 function lightenChange({ job, token, next, effect }: Change): Change {
   return { job: { ...job, data: '' }, token, next, effect };
-}
-
-export function is<Name extends Operation>(call: Call, name: Name): call is Call<Name> {
-  return call.name === name;
 }
 
 export function isWrite({ name }: Call): boolean {

@@ -55,6 +55,8 @@ export class Compaction {
   }
 
   async #step(): Promise<void> {
+    // What is dropped cannot be brought back, so the base must be the one that the server has.
+    await this.#replica.inTurn(() => this.#replica.catchUp());
     const { log, holder } = this.#replica;
     const extent = await log.extent();
     if (!extent || holder?.term !== this.#term) return;
@@ -104,7 +106,7 @@ export class Compaction {
   #append(kind: EntryKind, text: () => string | undefined, start?: number): Promise<number | undefined> {
     const replica = this.#replica;
     return replica.inTurn(async () => {
-      if (replica.behind) await replica.catchUp();
+      if (replica.behind || kind === 'holder') await replica.catchUp();
       if (replica.holder?.term !== this.#term || (start !== undefined && replica.addedAt > start)) return undefined;
       const entry = text();
       return entry !== undefined && (await replica.append(kind, entry)) ? replica.position.seq : undefined;

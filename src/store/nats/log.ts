@@ -29,6 +29,15 @@ export interface Position {
   id: string;
 }
 
+export interface Fence {
+  /** The sequence that must be the stream's last. */
+  lastSequence: number;
+  /** That of the last entry of this kind. A purge keeps the stream's last sequence, and shows only here. */
+  lastSubjectSequence: number | undefined;
+  /** The link's count when the log was read. The server may have lost writes since, and reused their sequences. */
+  reconnects: number;
+}
+
 export interface LogMessage {
   seq: number;
   kind: string;
@@ -70,13 +79,15 @@ export class Log {
     return message ? readHolder(readPart(message.data).bytes.toString(), message.seq) : undefined;
   }
 
-  /** Writes an entry straight after `after`. Answers `undefined`, and the entry does not count, if another came first. */
-  async append(kind: EntryKind, text: string, after: Position): Promise<Position | undefined> {
-    let position = after;
+  /** Writes an entry behind a fence. Answers `undefined`, and the entry does not count, if that does not hold. */
+  async append(kind: EntryKind, text: string, { reconnects, ...first }: Fence): Promise<Position | undefined> {
+    let expect = first;
+    let position: Position | undefined;
     for (const part of split(text)) {
-      const seq = await this.#publish(kind, part, { lastSequence: position.seq });
+      const seq = await this.#publish(kind, part, expect, reconnects);
       if (seq === undefined) return undefined;
       position = { seq, id: readPart(part).id };
+      expect = { lastSequence: seq, lastSubjectSequence: seq };
     }
     return position;
   }
@@ -99,15 +110,18 @@ export class Log {
   async #publish(
     kind: EntryKind,
     part: Uint8Array | undefined,
-    expect: { lastSequence?: number; lastSubjectSequence?: number },
+    expect: Partial<Fence>,
+    reconnects?: number,
   ): Promise<number | undefined> {
     const { name, stream, log } = this.names;
+    const { link } = this.namespace;
     try {
       this.#creating ??= this.namespace.createStream({ name: stream, description: name, subjects: [`${log}.*`] });
       await this.#creating;
-      const ack = await this.namespace.link.ask(({ jetstream }) =>
-        jetstream.publish(`${log}.${kind}`, part, { expect }).catch(unlessOvertaken),
-      );
+      const ack = await link.ask(async ({ jetstream }) => {
+        if (reconnects !== undefined && reconnects !== link.reconnects) return undefined;
+        return jetstream.publish(`${log}.${kind}`, part, { expect }).catch(unlessOvertaken);
+      });
       return ack?.seq;
     } catch (error) {
       this.#creating = undefined;

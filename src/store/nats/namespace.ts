@@ -54,9 +54,11 @@ export class Namespace {
   /** The server tells the time only as the stamp of a stored message. */
   async readClock(): Promise<void> {
     const { stream, clock } = this.names;
-    await this.link.ask(({ jetstream }) => jetstream.publish(clock));
+    const { seq } = await this.link.ask(({ jetstream }) => jetstream.publish(clock));
+    const ackedAt = performance.now();
     const tick = await this.link.ask(({ streams }) => streams.getMessage(stream, { last_by_subj: clock }));
-    if (tick) this.clock.set(tick.time.getTime());
+    // This client's own stamp was made before its ack came. Another client's may be later.
+    if (tick) this.clock.set(tick.time.getTime() + (tick.seq === seq ? performance.now() - ackedAt : 0));
   }
 
   async queueStreams(): Promise<string[]> {

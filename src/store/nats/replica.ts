@@ -24,12 +24,11 @@ export class Replica {
   addedAt = 0;
   /** Whether the whole log has been read once. */
   warm = false;
-  /** When the position was last known to be the end of the log. */
-  confirmedAt = Number.NEGATIVE_INFINITY;
   #index: QueueIndex | undefined;
   /** Up to here the log may hold copies of rows that the index lacks. */
   #wholeAt = 0;
   #joiner = new Joiner();
+  #changedAt = 0;
   #reconnects = 0;
   #behind = true;
   #closed = false;
@@ -45,49 +44,61 @@ export class Replica {
     return this.#index;
   }
 
-  /** Whether the log is known or likely to have moved on. */
+  /** Whether the log must be read before it is written to. */
   get behind(): boolean {
-    return this.#behind || this.#reconnects !== this.log.namespace.link.reconnects;
+    return this.#behind || this.#reconnected || this.#lastChange === undefined;
+  }
+
+  get #reconnected(): boolean {
+    return this.#reconnects !== this.log.namespace.link.reconnects;
+  }
+
+  /** The sequence of the latest change, unless compaction may have dropped it. */
+  get #lastChange(): number | undefined {
+    return this.#changedAt >= (this.holder?.base ?? this.base) ? this.#changedAt : undefined;
   }
 
   /** Everything that touches the index takes a turn, since a transaction stays open while its entry travels. */
   inTurn<Result>(work: () => Promise<Result>): Promise<Result> {
-    const result = this.#turn.then(work).catch((error) => {
+    const result = this.inPlainWords(this.#turn.then(work));
+    this.#turn = result.catch(() => {});
+    return result;
+  }
+
+  /** Explains the index's own errors. */
+  inPlainWords<Result>(work: Promise<Result>): Promise<Result> {
+    return work.catch((error) => {
       if (this.#closed) throw closedError();
       if (!(error instanceof Sqlite.SqliteError)) throw error;
       const fix = 'Check the free space in the temporary folder, or name another in SQLITE_TMPDIR';
       throw unavailable(`the local index of '${this.log.names.name}' failed (${error.message}). ${fix}`, false, error);
     });
-    this.#turn = result.catch(() => {});
-    return result;
   }
 
   /** Writes an entry at the position, then commits the open transaction if asked. False if the log had moved on. */
   async append(kind: EntryKind, text: string, commit?: () => void): Promise<boolean> {
     // If no answer comes, the entry may be there all the same, and is then read back like anyone else's.
     this.#behind = true;
-    const sentAt = performance.now();
-    const position = await this.log.append(kind, text, this.position);
+    const position = await this.log.append(kind, text, {
+      lastSequence: this.position.seq,
+      lastSubjectSequence: kind === 'change' ? this.#lastChange : undefined,
+      reconnects: this.#reconnects,
+    });
     if (!position) return false;
     commit?.();
     if (kind === 'holder') this.holder = readHolder(text, position.seq);
+    if (kind === 'change') this.#changedAt = position.seq;
     this.position = position;
     this.#behind = false;
-    this.confirmedAt = sentAt;
     return true;
   }
 
   /** Reads every entry that was stored before this call. */
   async catchUp(): Promise<void> {
-    const { reconnects } = this.log.namespace.link;
-    const askedAt = performance.now();
     this.#behind = true;
-    const resumed = this.position.id !== '' && (await this.#isIntact(reconnects)) && (await this.#readOn());
-    if (!resumed) await this.#load();
-    this.#reconnects = reconnects;
+    if (this.position.id === '' || !(await this.#readOn())) await this.#load();
     this.#behind = false;
     this.warm = true;
-    this.confirmedAt = askedAt;
   }
 
   close(): void {
@@ -95,22 +106,20 @@ export class Replica {
     this.#index?.close();
   }
 
-  /** A server that lost power may have lost its last writes, and stored others under their sequences. */
-  async #isIntact(reconnects: number): Promise<boolean> {
-    if (reconnects === this.#reconnects) return true;
-    const message = await this.log.read(this.position.seq);
-    return message === undefined || message.part.id === this.position.id;
-  }
-
-  /** False if the log no longer goes on from the position. */
+  /** False if the log is no longer the one that was read: it was trimmed past the position, purged, or lost its end. */
   async #readOn(): Promise<boolean> {
+    const { seq, id } = this.position;
     let extent = await this.log.extent();
-    if (extent && extent.last_seq < this.position.seq) {
+    if (extent && extent.last_seq < seq) {
       await sleep(LEADER_LAG);
       extent = await this.log.extent();
     }
-    if (!extent || extent.last_seq < this.position.seq || extent.first_seq > extent.last_seq) return false;
-    return this.#readTo(extent.last_seq);
+    if (!extent || extent.last_seq < seq) return false;
+    if (this.#reconnected || extent.last_seq > seq) {
+      if (extent.first_seq <= seq && (await this.log.read(seq))?.part.id !== id) return false;
+      this.#reconnects = this.log.namespace.link.reconnects;
+    }
+    return (await this.#readTo(extent.last_seq)) && extent.first_seq <= (this.holder?.base ?? this.base);
   }
 
   async #load(): Promise<void> {
@@ -120,6 +129,7 @@ export class Replica {
       const holder = await this.log.holder();
       // An index of a queue with no entries is still empty, and is kept.
       if (this.position.id !== '') this.#discard();
+      this.#reconnects = this.log.namespace.link.reconnects;
       this.base = holder?.base ?? first;
       this.position = { seq: this.base - 1, id: '' };
       this.#wholeAt = holder?.seq ?? 0;
@@ -140,6 +150,7 @@ export class Replica {
       const from = this.position.seq + 1;
       const length = Math.min(window, last - from + 1);
       const messages = await Promise.all(Array.from({ length }, (_, at) => this.log.read(from + at)));
+      if (this.#reconnected) throw unavailable('the connection was lost while a stream was being read');
       let bytes = 0;
       for (const message of messages) {
         if (!message) return false;
@@ -158,6 +169,7 @@ export class Replica {
       else if (kind !== 'copy' || seq < this.#wholeAt) this.#replay(kind, text);
       if (kind === 'add') this.addedAt = seq;
     }
+    if (kind === 'change') this.#changedAt = seq;
     this.position = { seq, id: part.id };
   }
 
@@ -182,6 +194,8 @@ export class Replica {
     this.#joiner = new Joiner();
     this.position = { seq: 0, id: '' };
     this.holder = undefined;
+    this.addedAt = 0;
+    this.#changedAt = 0;
     this.warm = false;
   }
 }

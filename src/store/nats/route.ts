@@ -1,6 +1,7 @@
 import type { Subscription } from '@nats-io/transport-node';
 import { closedError, VerdictqError } from '../../model/errors.ts';
 import type { NewJob } from '../../model/job.ts';
+import type { Claim, ClaimRequest } from '../contract.ts';
 import type { Watchers } from '../watchers.ts';
 import { addEntries, cannotConflict } from './add-entry.ts';
 import { Deposed } from './batches.ts';
@@ -16,6 +17,7 @@ import {
 } from './calls.ts';
 import { unavailable } from './faults.ts';
 import type { Log } from './log.ts';
+import { Lull } from './lull.ts';
 import { answers, send } from './remote.ts';
 import { Seat, type SeatHost } from './seat.ts';
 import { Whereabouts } from './whereabouts.ts';
@@ -31,6 +33,7 @@ export class Route implements SeatHost {
   readonly #log: Log;
   readonly #watchers: Watchers;
   readonly #whereabouts: Whereabouts;
+  readonly #lull = new Lull();
   #seat: Seat | undefined;
   #hints: Subscription | undefined;
   #watching = 0;
@@ -48,12 +51,8 @@ export class Route implements SeatHost {
     this.#whereabouts = new Whereabouts(log);
   }
 
-  get watched(): boolean {
-    return this.#watching > 0;
-  }
-
   get working(): boolean {
-    return this.watched || performance.now() - this.#claimedAt < IDLE;
+    return this.#watching > 0 || performance.now() - this.#claimedAt < IDLE;
   }
 
   /** Whether nothing would be lost by closing this route. */
@@ -65,11 +64,16 @@ export class Route implements SeatHost {
   add(jobs: readonly NewJob[]): Promise<string[]> {
     const alone = async () => {
       for (const entry of addEntries(jobs, this.#log.namespace.clock.now())) await this.#log.appendAdd(entry);
-      this.#seat?.doubt();
       this.announce();
       return jobs.map(({ id }) => id);
     };
     return this.call('add', [jobs], cannotConflict(jobs) ? alone : undefined);
+  }
+
+  claim(request: ClaimRequest): Promise<Claim> {
+    this.#claimedAt = performance.now();
+    const ask = () => this.call('claim', [request]);
+    return this.#watching > 0 ? this.#lull.claim(request, this.#log.namespace.clock.now(), ask) : ask();
   }
 
   /** `alone` answers the call with no holder and no index. */
@@ -79,10 +83,9 @@ export class Route implements SeatHost {
     alone?: () => Promise<Answer<Name>>,
   ): Promise<Answer<Name>> {
     this.#calledAt = performance.now();
-    if (name === 'claim') this.#claimedAt = this.#calledAt;
     this.#calls += 1;
     try {
-      return await this.#deliver({ name, given, now: this.#log.namespace.clock.now(), watching: this.watched }, alone);
+      return await this.#deliver({ name, given, now: this.#log.namespace.clock.now() }, alone);
     } finally {
       this.#calls -= 1;
     }
@@ -95,13 +98,12 @@ export class Route implements SeatHost {
 
   watch(listener: () => void): () => void {
     const { names, namespace } = this.#log;
-    this.#hints ??= namespace.link.listen(names.wake, () => {
-      this.#seat?.doubt();
-      this.#watchers.wake(names.name);
+    this.#hints ??= namespace.link.listen(names.wake, () => this.#watchers.wake(names.name));
+    this.#lull.end();
+    const remove = this.#watchers.add(names.name, () => {
+      this.#lull.end();
+      listener();
     });
-    // Hints were not heard until now.
-    this.#seat?.doubt();
-    const remove = this.#watchers.add(names.name, listener);
     let watching = true;
     this.#watching += 1;
     return () => {

@@ -11,7 +11,6 @@ import { Replica } from './replica.ts';
 export interface SeatHost {
   /** Whether this client has a worker on the queue. */
   readonly working: boolean;
-  readonly watched: boolean;
   /** Tells every client that there is something new to look at. */
   announce(): void;
 }
@@ -49,16 +48,13 @@ export class Seat {
     return this.#tenure !== undefined;
   }
 
-  doubt(): void {
-    this.#batches.doubt();
-  }
-
   /** Reads the log if the holder is further on. From then on, any client that finds the holder gone can call on this one. */
   async standBy(holderAt: number): Promise<void> {
     const { names, namespace } = this.replica.log;
     if (this.replica.position.seq !== holderAt) await this.#catchUp();
-    if (this.#tenure || this.#closed) return;
-    this.#summons ??= namespace.link.listen(names.standby, (message) => {
+    if (this.#tenure || this.#closed || this.#summons) return;
+    namespace.link.logger?.debug({ queue: names.name }, 'This client stands by to hold the queue');
+    this.#summons = namespace.link.listen(names.standby, (message) => {
       this.replace(message.string()).then(
         () => message.reply && namespace.link.tell(message.reply),
         (err) => namespace.link.logger?.warn({ err, queue: names.name }, 'Could not take over the queue'),
@@ -132,7 +128,7 @@ export class Seat {
       // A call can come as soon as the server has stored the election, which is before this client hears so.
       if (!this.#tenure) await this.#standing?.catch(() => {});
       const call: Call = JSON.parse(text);
-      const result = await this.asHolder({ ...call, watching: call.watching && this.#host.watched }, term);
+      const result = await this.asHolder(call, term);
       return { outcome: 'answered', result, seq: this.replica.position.seq, working: this.#host.working };
     } catch (error) {
       return error instanceof Deposed ? { outcome: 'deposed' } : failure(error);

@@ -14,14 +14,15 @@ export interface Settings {
 /** Options win over what the URL says. */
 export async function readSettings(url: string, given: unknown): Promise<Settings> {
   const [hosts = '', query] = url.split('?');
+  // A comma before an @ with no scheme between them is part of a password.
+  const addresses = hosts.split(/,(?![^/]*@)/).map(readAddress);
   const { replicas, credentialsFile, ...tlsFiles } = check(
     urlOptions,
     Object.fromEntries(new URLSearchParams(query)),
     `The store's URL`,
   );
   const chosen = check(natsOptions, given, 'connect: nats');
-  // A comma before an @ with no scheme between them is part of a password.
-  const addresses = [...hosts.split(/,(?![^/]*@)/), ...(chosen.servers ?? [])].map(readAddress);
+  addresses.push(...(chosen.servers ?? []).map(readAddress));
   const { name, password } = addresses.find((address) => address.name !== '') ?? {};
   const secure = chosen.tls || addresses.some(({ tls }) => tls) || Object.keys(tlsFiles).length > 0;
   const credentials = chosen.credentialsFile ?? credentialsFile;

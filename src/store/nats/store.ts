@@ -12,7 +12,7 @@ import { RecordStream } from './records.ts';
 import { Route } from './route.ts';
 import { readSettings } from './settings.ts';
 
-const UPKEEP_EVERY = 5000;
+const UPKEEP_EVERY = 8000;
 /** How long `close` lets other clients' calls finish. */
 const HANDOVER = 2000;
 
@@ -66,7 +66,7 @@ export async function openNats(url: string, opening: Opening, given: unknown = {
       refuse(tx);
       return route(queue).add(jobs);
     },
-    claim: routed('claim'),
+    claim: async (queue, request) => route(queue).claim(request),
     extend: routed('extend'),
     write: routed('write'),
     overdue: routed('overdue'),

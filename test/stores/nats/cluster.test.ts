@@ -1,0 +1,35 @@
+import { expect, onTestFinished, test } from 'vitest';
+import { many, openClient } from '../../support/clients.ts';
+import { openAdmin, openDriver, streamOf } from './admin.ts';
+import { startCluster } from './server.ts';
+
+test('on three nodes, killing the stream’s leader under load loses nothing, and work goes on', {
+  timeout: 120_000,
+}, async () => {
+  const cluster = await startCluster();
+  onTestFinished(() => cluster.stop());
+  const place = { url: cluster.url, namespace: 'shop' };
+  const open = async (url) => (await openClient({ ...place, url }, { timeout: '60s' })).queue('jobs');
+  const ran = new Set();
+  const first = await open(cluster.url);
+  // The others are not told of replicas, and follow the namespace.
+  const [second, producer] = [await open(cluster.url.split('?')[0]), await open(cluster.url.split('?')[0])];
+  const acknowledged = await producer.addMany(many(20));
+  for (const queue of [first, second]) await queue.work((job) => void ran.add(job.id), { concurrency: 10 });
+
+  const leader = await cluster.leaderOf(streamOf(place));
+  let killed;
+  for (let round = 0; round < 60; round++) {
+    if (round === 30) killed = leader.kill();
+    acknowledged.push(...(await producer.addMany(many(20))));
+  }
+  await killed;
+  await expect.poll(async () => (await producer.counts()).succeeded, { timeout: 60_000 }).toBe(acknowledged.length);
+  expect([...ran].sort()).toEqual(acknowledged.map(({ id }) => id).sort());
+
+  const survivor = { ...place, url: cluster.nodes.find((node) => node !== leader).url };
+  await cluster.leaderOf('verdictq_shop');
+  const { config } = await (await openAdmin(survivor)).streams.info(streamOf(place));
+  expect(config.num_replicas).toBe(3);
+  expect(await (await openDriver(survivor)).count()).toMatchObject({ succeeded: acknowledged.length, ready: 0 });
+});
