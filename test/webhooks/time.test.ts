@@ -1,7 +1,8 @@
-import { describe, expect, onTestFinished, test } from 'vitest';
-import { servicesOf } from '../../src/client/internals.ts';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { contextOf, servicesOf } from '../../src/client/internals.ts';
 import { verify, webhooks } from '../../src/delivery/webhooks/index.ts';
 import { pathOf } from '../../src/delivery/webhooks/stored-endpoint.ts';
+import { VerdictqError } from '../../src/index.ts';
 import { connectForTest } from '../../src/testing/index.ts';
 import { LOOPBACK, startReceiver } from '../support/receiver.ts';
 
@@ -148,6 +149,25 @@ test('an alert that a crash kept from being raised is raised by the next run', a
     .update(pathOf(world.id), (stored) => ({ ...stored, ...cutShort }));
   expect(await world.publish()).toMatchObject({ state: 'parked' });
   expect(await world.alerts()).toHaveLength(1);
+});
+
+test('an outage of the store costs a delivery no attempt, and does not change a verdict', async () => {
+  const world = await openWorld(422);
+  const { store } = contextOf(world.client);
+  for (const [name, keyOf] of [
+    ['getRecords', (key) => key],
+    ['putRecords', (write) => write.key],
+  ]) {
+    const real = store[name].bind(store);
+    const spy = vi.spyOn(store, name).mockImplementation(async (batch) => {
+      if (!keyOf(batch[0]).startsWith('endpoints.')) return real(batch);
+      spy.mockRestore();
+      throw new VerdictqError('STORE_UNAVAILABLE', 'Away');
+    });
+  }
+  const runs = [{ verdict: 'snoozed', sent: 'no' }, { verdict: 'permanent' }];
+  expect(await world.publish('2s')).toMatchObject({ state: 'dead', attempts: 1, runs });
+  expect((await world.endpoint()).failingSince).toBeUndefined();
 });
 
 test('each earlier secret signs until its overlap ends', async () => {

@@ -96,10 +96,8 @@ class Witness implements Dispatcher.DispatchHandler {
   onResponseStart(_: unknown, status: number, headers: Answered['headers']): void {
     if (status < 200) return;
     this.#head = { status, headers };
-    // Most bodies come with their head, and then need no timer.
-    queueMicrotask(() => {
-      if (this.#resolve) this.#bodyDeadline = setTimeout(() => this.#timeOut(), BODY_WAIT);
-    });
+    const empty = status === 204 || headers['content-length'] === '0';
+    if (!empty) this.#bodyDeadline = setTimeout(() => this.#timeOut(), BODY_WAIT);
   }
 
   onResponseData(_: unknown, chunk: Buffer): void {

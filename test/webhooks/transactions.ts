@@ -1,0 +1,41 @@
+import { expect, test, vi } from 'vitest';
+import { contextOf } from '../../src/client/internals.ts';
+import { freshPlace } from '../support/clients.ts';
+import { startReceiver } from '../support/receiver.ts';
+import { isSignedBy, newKey, newSecret, openHooks } from './outbox.ts';
+
+/** For a store that takes `tx`. `begin(url)` gives `{ tx, end('COMMIT' or 'ROLLBACK') }`. */
+export function testInTransactions(begin) {
+  test('publish and send take effect only if the transaction commits, and use nothing beside it', async () => {
+    const place = freshPlace();
+    const encryptionKey = newKey();
+    const [hooks, worker] = [await openHooks(place, { encryptionKey }), await openHooks(place, { encryptionKey })];
+    const { url, requests } = await startReceiver();
+    const secret = newSecret();
+    await hooks.endpoints.create({ url, secret });
+    await worker.work();
+    const { store } = contextOf(hooks.client);
+    const calls = ['add', 'get', 'list', 'getControl', 'setLane', 'getRecords', 'putRecords', 'scanRecords'];
+
+    const addBoth = async (word) => {
+      const { tx, end } = await begin(place.url);
+      const spies = calls.map((name) => vi.spyOn(store, name));
+      const event = { type: 'a', data: word, idempotencyKey: 'once', tx };
+      const published = await hooks.publish(event);
+      expect(await hooks.publish(event)).toEqual(published);
+      const sent = await hooks.send({ url, body: { data: word }, secret, tx });
+      const inside = spies.flatMap((spy) => spy.mock.calls).map((given) => given.at(-1) === tx);
+      expect(new Set(inside)).toEqual(new Set([true]));
+      vi.restoreAllMocks();
+      expect((await worker.deliveries.list()).jobs).toEqual([]);
+      await end(word);
+      return [...published.deliveries, sent.id];
+    };
+    // The first send of all also makes the key that seals it, which the rollback takes away again.
+    await addBoth('ROLLBACK');
+    for (const id of await addBoth('COMMIT'))
+      expect(await hooks.deliveries.wait(id)).toMatchObject({ state: 'succeeded' });
+    expect(requests.map(({ body }) => JSON.parse(body).data)).toEqual(['COMMIT', 'COMMIT']);
+    expect(requests.map((request) => isSignedBy(secret, request))).toEqual([true, true]);
+  });
+}
