@@ -42,6 +42,15 @@ test('a bad line at the end of a long pipe is named, and not even the store is c
   expect(existsSync(join(cwd, 'verdictq.db'))).toBe(false);
 });
 
+test('a signal stops the adding, and the error says exactly how far it came', async () => {
+  const { start, file, queue } = await workspace();
+  const { child, ended } = start(['add', 'jobs', file('jobs.jsonl', '0\n'.repeat(200_000))]);
+  await expect.poll(async () => (await queue.counts()).ready).toBeGreaterThan(0);
+  child.kill('SIGINT');
+  const { code, stderr } = await ended;
+  expect([code, stderr]).toEqual([1, expect.stringContaining(`line ${(await queue.counts()).ready} are added`)]);
+});
+
 test('refuses one idempotency key for a whole file', async () => {
   const { run, queue } = await workspace();
   const { code, stderr } = await run(['add', 'jobs', '--idempotency-key', 'k'], { input: lines(2) });

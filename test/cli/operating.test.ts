@@ -100,7 +100,7 @@ test('override merges into what is there, and --clear removes it', async () => {
   expect((await queue.lane('fra').policy()).maxRunning).toBe(7);
 });
 
-test('pause closes one lane, and lanes and schedules show what is there', async () => {
+test('lanes and schedules are shown, paused and deleted', async () => {
   const { run, queue } = await workspace();
   await queue.addMany(many(3, (n) => ({ key: n ? 'fra' : 'nyc' })));
   await queue.schedule('nightly', { cron: '30 2 * * *', timeZone: 'Europe/Berlin', data: {} });
@@ -110,6 +110,8 @@ test('pause closes one lane, and lanes and schedules show what is there', async 
   expect(lanes.stdout).toMatch(/fra +2 +0 +0 +paused\nnyc +1 +0 +0 +open/);
   expect(schedules.stdout).toMatch(/nightly +30 2 \* \* \* +Europe\/Berlin/);
   expect((await queue.policy()).paused).toBe(false);
+  await Promise.all([run(['unschedule', 'jobs', 'nightly']), run(['remove', 'jobs', '--key', 'fra', '--limit', '1'])]);
+  expect([await queue.schedules(), (await queue.counts()).ready]).toEqual([[], 2]);
 });
 
 test('export writes a private file, replaces none unasked, and import reads it into another namespace', async () => {

@@ -25,9 +25,9 @@ test('only a command that adds creates a store, and migrate does', async () => {
   expect([code, stderr]).toEqual([1, expect.stringMatching(/no store at .*typo\.db/)]);
   expect(readdirSync(cwd)).toEqual([]);
   expect((await cli(['migrate'], { cwd })).code).toBe(0);
-  expect((await cli(['doctor', '--json'], { cwd })).json).toContainEqual(
-    expect.objectContaining({ check: 'durability' }),
-  );
+  const doctor = await cli(['doctor', '--strict', '--json'], { cwd });
+  expect(doctor.json).toContainEqual(expect.objectContaining({ check: 'durability', level: 'warning' }));
+  expect(doctor.code).toBe(3);
 });
 
 test('migrate --print gives the whole script for a schema, and creates nothing', async () => {
