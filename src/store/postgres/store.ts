@@ -50,9 +50,9 @@ export async function openPostgres(url: string, opening: Opening, given: unknown
     async write(queue, given) {
       if (given.length === 0) return [];
       const changes = new Changes(given);
-      return changes.written(
-        (await waking(queue, server.call<Answers>('write', queue, changes.args, changes.payload))).answer,
-      );
+      const { answer } = await server.call<Answers>('write', queue, changes.args, changes.payload);
+      if (given.some(({ next }) => next?.state !== 'running')) hints.wake(server.idOf(queue));
+      return changes.written(answer);
     },
     overdue: async (queue, limit) => readJobs(server, queue, (await server.call('overdue', queue, { limit })).lines),
     get: (queue, ids) => get(server, queue, ids),

@@ -34,9 +34,12 @@ export function splitLane(name: string): { tenant: string; key: string } {
   return { tenant: name.slice(0, cut), key: name.slice(cut + 1) };
 }
 
+export function hasFailure({ cause, code, kind, fingerprint, message, failedAt }: Status): boolean {
+  return Boolean(cause || code || kind || fingerprint || message || failedAt);
+}
+
 export function unlabelled(status: Status): boolean {
-  const { expiresAt, solo, sent, cause, code, kind, fingerprint, message, failedAt } = status;
-  return !(expiresAt || solo || sent || cause || code || kind || fingerprint || message || failedAt);
+  return !(status.expiresAt || status.solo || status.sent || hasFailure(status));
 }
 
 /** For JSON, which leaves out what is not set. */

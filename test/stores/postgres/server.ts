@@ -87,6 +87,7 @@ export async function startServer({ durable = false, settings = {} } = {}) {
     url,
     port,
     folder,
+    owner: { uid: home.uid, gid: home.gid },
     kill,
     async restart() {
       await kill();

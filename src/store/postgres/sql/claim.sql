@@ -37,7 +37,7 @@ BEGIN
     UPDATE jobs j
     SET version = j.version + 1,
       token = terms.token, worker = terms.worker, started_at = terms.started_at, until = terms.until
-    FROM (SELECT unnest(picks) AS at FROM unnest(hands)) pick WHERE j.ctid = pick.at
+    WHERE j.ctid = ANY (ARRAY(SELECT unnest(picks) FROM unnest(hands)))
     RETURNING j.id, encoded(j) AS line
   )
   SELECT array_agg(id), E'\x1e' || string_agg(line, E'\x1e') INTO ids, lines FROM leased;

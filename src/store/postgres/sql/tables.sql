@@ -92,7 +92,7 @@ CREATE TABLE jobs (
   message         text,
   history         text,
   data            text NOT NULL,
-  PRIMARY KEY (queue, id)
+  PRIMARY KEY (queue, id) WITH (fillfactor = 48, deduplicate_items = off) -- room for each job's finished version
 ) WITH (
   fillfactor = 42, vacuum_truncate = false, autovacuum_vacuum_scale_factor = 0.1, autovacuum_vacuum_cost_limit = 1000
 );
@@ -125,6 +125,7 @@ CREATE TABLE claims (
   ids     text[] NOT NULL,
   PRIMARY KEY (token, queue)
 ) WITH (toast_tuple_target = 8160, vacuum_truncate = false, autovacuum_vacuum_cost_delay = 0);
+ALTER TABLE claims ALTER ids SET STORAGE EXTERNAL;
 CREATE INDEX claims_ending ON claims (queue, until) WHERE until > 0;
 
 -- Jobs of one lane entering a state, or with a negative number leaving it.

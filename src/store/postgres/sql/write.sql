@@ -70,14 +70,62 @@ BEGIN
   RETURN result;
 END $$;
 
--- For one job that leaves a final state with a unique name. Null if the name is taken.
+-- The usual ending, at half the cost: jobs of one claim, with no bundle and no failure before or after, that go to
+-- one final state or are deleted. All but id, changed_at and history are the same for each, and are given once.
+-- In place of labels it takes `sent`. The ids are in order, so that width_bucket finds each by halving.
+CREATE FUNCTION finish(queue_id int8, columns text[], gated bool) RETURNS rewritten LANGUAGE plpgsql AS $$
+DECLARE
+  ids text[] := cells(columns[1]);
+  fence int := columns[2];
+  holder text := columns[3];
+  final int := nullif(columns[4], '');
+  times int8[] := cells(columns[5]);
+  histories text[] := cells(columns[6]);
+  evidence text := nullif(columns[7], '');
+  done text[];
+  lanes text[];
+  earliest int8;
+  result rewritten;
+BEGIN
+  IF final IS NULL THEN
+    WITH deleted AS (
+      DELETE FROM jobs WHERE queue = queue_id AND id = ANY (ids) AND version = fence AND token = holder RETURNING id, lane
+    )
+    SELECT array_agg(id), array_agg(lane) INTO done, lanes FROM deleted;
+  ELSE
+    WITH updated AS (
+      UPDATE jobs
+      SET version = version + 1, token = NULL, worker = NULL, started_at = NULL, until = NULL, state = final,
+        tried = true, solo = false, expires_at = NULL, sent = evidence,
+        changed_at = times[width_bucket(id, ids)], history = histories[width_bucket(id, ids)]
+      WHERE queue = queue_id AND id = ANY (ids) AND version = fence AND token = holder
+      RETURNING id, lane, changed_at
+    )
+    SELECT array_agg(id), array_agg(lane), min(changed_at) INTO done, lanes, earliest FROM updated;
+  END IF;
+  IF done IS NULL THEN RETURN ROW('{}', NULL, NULL, NULL, false)::rewritten; END IF;
+
+  IF cardinality(done) < cardinality(ids) THEN
+    result.applied := ARRAY(SELECT array_position(ids, id) FROM unnest(done) id);
+  END IF;
+  SELECT array_agg(ROW(lane, 2, -jobs, -jobs, NULL, NULL, NULL, NULL, NULL)::shift)
+    || array_agg(ROW(lane, final, jobs, 0, NULL, earliest, NULL, NULL, NULL)::shift) FILTER (WHERE final IS NOT NULL)
+  INTO result.shifts FROM (SELECT lane, count(*) AS jobs FROM unnest(lanes) lane GROUP BY lane) each_lane;
+  IF gated THEN
+    result.endings := ARRAY(SELECT ROW(lane, id, columns[8], NULL)::ending FROM unnest(lanes, done) ended (lane, id));
+  END IF;
+  result.releases := ARRAY[ROW(holder, cardinality(done))::release];
+  RETURN result;
+END $$;
+
+-- For one job that leaves a final state with a unique name. It answers {0} if the name is taken.
 CREATE FUNCTION revive(queue_id int8, columns text[]) RETURNS rewritten LANGUAGE plpgsql
 -- An add in an open transaction holds its name too, and the queue's lock must not wait for that to end.
 SET lock_timeout = '20ms' AS $$
 BEGIN
   RETURN rewrite(queue_id, columns, false);
 EXCEPTION WHEN unique_violation OR lock_not_available THEN
-  RETURN NULL;
+  RETURN ROW('{0}', NULL, NULL, NULL, false)::rewritten;
 END $$;
 
 -- For jobs that stay running.
@@ -114,7 +162,7 @@ BEGIN
 END $$;
 
 -- The payload is a list of batches, and `args.batches` names the function for each. `answers` has, for
--- each batch, the numbers of the changes that were applied, or null for a name that is taken.
+-- each batch, the numbers of the changes that were applied, or null for all.
 CREATE FUNCTION write_changes(
   INOUT q queues, args jsonb, payload text, clock int8, OUT answers json[], OUT waiting bool, OUT freed bool
 ) LANGUAGE plpgsql AS $$
@@ -132,6 +180,7 @@ BEGIN
   q.gated := q.gated OR args ? 'holds';
   FOREACH batch IN ARRAY string_to_array(payload, E'\x1d') LOOP
     done := CASE args -> 'batches' ->> cardinality(answers)
+      WHEN 'finish' THEN finish(q.id, string_to_array(batch, E'\x1e'), q.gated)
       WHEN 'rewrite' THEN rewrite(q.id, string_to_array(batch, E'\x1e'), q.gated)
       WHEN 'revive' THEN revive(q.id, string_to_array(batch, E'\x1e'))
       WHEN 'amend' THEN amend(q.id, string_to_array(batch, E'\x1e'))
