@@ -8,7 +8,7 @@ import type { HttpRequest, Sender } from './sender.ts';
  */
 export async function call(
   sender: Sender,
-  job: Pick<ActiveJob, 'note' | 'signal'>,
+  job: Pick<ActiveJob, 'note'> & Pick<HttpRequest, 'signal'>,
   { origin, path, method, headers, body, timeout }: Omit<HttpRequest, 'signal' | 'onWrite'>,
   secrets: readonly string[] = [],
 ): Promise<Answered> {

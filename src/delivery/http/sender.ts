@@ -1,4 +1,4 @@
-import { setMaxListeners } from 'node:events';
+import { addAbortListener, setMaxListeners } from 'node:events';
 import { Agent, type Dispatcher } from 'undici';
 import { guardedConnector } from './connector.ts';
 import type { Answered, Exchange } from './exchange.ts';
@@ -13,7 +13,8 @@ export interface HttpRequest {
   body?: string | Uint8Array;
   /** Milliseconds for all of it, from DNS to the end of the response. */
   timeout: number;
-  signal?: AbortSignal;
+  /** Or a function that subscribes to the abort, and calls back at once if it is past. A signal is costly to make. */
+  signal?: AbortSignal | ((listener: (reason: unknown) => void) => void);
   /** Called just before the first byte leaves. */
   onWrite?(): void;
 }
@@ -43,10 +44,9 @@ export class Sender {
   /** Never rejects: a failure is an exchange that was not answered. */
   send(request: HttpRequest): Promise<Exchange> {
     return new Promise((resolve) => {
-      const { origin, path, method, headers, body, signal } = request;
+      const { origin, path, method, headers, body } = request;
       const witness = new Witness(request, resolve);
-      if (signal?.aborted) witness.handleEvent();
-      else this.#agent.dispatch({ origin, path, method, headers, body, idempotent: false }, witness);
+      if (witness.watching) this.#agent.dispatch({ origin, path, method, headers, body, idempotent: false }, witness);
     });
   }
 
@@ -69,23 +69,26 @@ class Witness implements Dispatcher.DispatchHandler {
   /** Set once writing has begun. */
   #controller: Dispatcher.DispatchController | undefined;
   #head: Pick<Answered, 'status' | 'headers'> | undefined;
+  readonly #subscription: Disposable | undefined;
   #bytes = 0;
 
   constructor(request: HttpRequest, resolve: (exchange: Exchange) => void) {
     this.#request = request;
     this.#resolve = resolve;
     this.#deadline = setTimeout(() => this.#timeOut(), request.timeout);
-    request.signal?.addEventListener('abort', this);
+    const { signal } = request;
+    if (typeof signal === 'function') signal((reason) => this.#giveUp(reason));
+    else if (signal?.aborted) this.#giveUp(signal.reason);
+    else if (signal) this.#subscription = addAbortListener(signal, () => this.#giveUp(signal.reason));
   }
 
-  /** The request's signal was aborted. */
-  handleEvent(): void {
-    this.#giveUp(this.#request.signal?.reason);
+  get watching(): boolean {
+    return this.#resolve !== undefined;
   }
 
   onRequestStart(controller: Dispatcher.DispatchController): void {
     // A pending connect cannot be aborted, and `sent: 'no'` may already be on record.
-    if (!this.#resolve) {
+    if (!this.watching) {
       controller.abort(new Error('The request was given up before it connected'));
       return;
     }
@@ -131,7 +134,7 @@ class Witness implements Dispatcher.DispatchHandler {
     this.#resolve = undefined;
     clearTimeout(this.#deadline);
     clearTimeout(this.#bodyDeadline);
-    this.#request.signal?.removeEventListener('abort', this);
+    this.#subscription?.[Symbol.dispose]();
     const duration = Math.round(performance.now() - this.#startedAt);
     if (this.#head) {
       const { status, headers } = this.#head;

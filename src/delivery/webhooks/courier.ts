@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { Versioned } from '../../client/internals.ts';
+import { type Versioned, whenAborted } from '../../client/internals.ts';
 import { VerdictqError } from '../../model/errors.ts';
 import { Snooze, TransientFailure, Undeliverable } from '../../model/verdict.ts';
 import type { ActiveJob } from '../../worker/handler.ts';
@@ -101,7 +101,8 @@ export class Courier {
     const signed = keys.length > 0 ? signedHeaders(keys, id, now, body) : { 'webhook-id': id };
     // Two spreads here would give every request's headers a shape of their own, which costs 3% of a delivery.
     const headers = Object.assign(signed, destination.headers);
-    return call(this.#sender, job, { origin, path, method, headers, body, timeout }, secrets);
+    const signal = (listener: (reason: Error) => void) => whenAborted(job, listener);
+    return call(this.#sender, { note: job.note, signal }, { origin, path, method, headers, body, timeout }, secrets);
   }
 
   #conclude(answer: Answered, { verdicts }: Destination): void {
