@@ -39,6 +39,8 @@ export class Connection {
         // Each checkpoint syncs the disk, so they are spaced 16 MB apart and not the default 4.
         db.pragma('wal_autocheckpoint = 4000');
         db.pragma('journal_size_limit = 67108864');
+        // SQLite's own default. With the driver's 16 MB, commits were slower, and the system caches the file anyway.
+        db.pragma('cache_size = -2000');
         // Statements that write many rows keep an undo journal, which would otherwise spill to a file.
         db.pragma('temp_store = MEMORY');
       });
