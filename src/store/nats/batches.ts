@@ -81,7 +81,7 @@ export class Batches {
         current = true;
       }
       tasks = tasks.filter(({ term, reject }) => {
-        if (term === undefined || term === replica.holder?.term) return true;
+        if (term === undefined || term === replica.holder) return true;
         reject(new Deposed());
         return false;
       });

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { EntryKind, Holder } from './log.ts';
+import type { EntryKind } from './log.ts';
 import type { Replica } from './replica.ts';
 
 /** How often the log is measured, and how long standbys get to read entries before those are dropped. */
@@ -15,13 +15,15 @@ const SLACK = 2;
 export class Compaction {
   readonly #replica: Replica;
   readonly #term: string;
+  readonly #resign: () => void;
   readonly #stopped = new AbortController();
   #wanted = false;
   #running = false;
   /** Whether there are changes that no pass has covered. Without any, another pass would free nothing. */
   #changed = false;
 
-  constructor(replica: Replica, term: string) {
+  constructor(replica: Replica, term: string, resign: () => void) {
+    this.#resign = resign;
     this.#replica = replica;
     this.#term = term;
   }
@@ -57,28 +59,28 @@ export class Compaction {
   async #step(): Promise<void> {
     // What is dropped cannot be brought back, so the base must be the one that the server has.
     await this.#replica.inTurn(() => this.#replica.catchUp());
-    const { log, holder } = this.#replica;
+    const { log, holder, base } = this.#replica;
     const extent = await log.extent();
-    if (!extent || holder?.term !== this.#term) return;
-    if (extent.first_seq < holder.base) {
-      await log.dropBefore(holder.base);
+    if (!extent || holder !== this.#term) return;
+    if (extent.first_seq < base) {
+      await log.dropBefore(base);
       this.#wanted = true;
     } else if (this.#changed && extent.bytes > SLACK * this.#replica.index.bytes) {
       this.#changed = false;
       this.#wanted = true;
       let passed = false;
       try {
-        passed = await this.#pass(holder.base);
+        passed = await this.#pass();
       } finally {
         this.#changed ||= !passed;
       }
     }
   }
 
-  async #pass(oldBase: number): Promise<boolean> {
+  async #pass(): Promise<boolean> {
     const replica = this.#replica;
-    const holder = (base: number) => JSON.stringify({ term: this.#term, base } satisfies Holder);
-    const start = await this.#append('holder', () => holder(oldBase));
+    // The entry that names the holder would be dropped with the rest, so the pass begins with a new one.
+    const start = await this.#append('holder', () => this.#term);
     if (start === undefined) return false;
     const copies = replica.index.copies();
     for (let done = false; !done; ) {
@@ -96,7 +98,7 @@ export class Compaction {
       // A pass takes a third of the time at most, and leaves the rest to the jobs.
       await this.#rest(2 * (performance.now() - startedAt));
     }
-    return (await this.#append('holder', () => holder(start), start)) !== undefined;
+    return (await this.#append('base', () => String(start), start)) !== undefined;
   }
 
   /**
@@ -106,10 +108,14 @@ export class Compaction {
   #append(kind: EntryKind, text: () => string | undefined, start?: number): Promise<number | undefined> {
     const replica = this.#replica;
     return replica.inTurn(async () => {
-      if (replica.behind || kind === 'holder') await replica.catchUp();
-      if (replica.holder?.term !== this.#term || (start !== undefined && replica.addedAt > start)) return undefined;
+      if (replica.behind || kind !== 'copy') await replica.catchUp();
+      if (replica.holder !== this.#term || (start !== undefined && replica.addedAt > start)) return undefined;
       const entry = text();
-      return entry !== undefined && (await replica.append(kind, entry)) ? replica.position.seq : undefined;
+      if (entry === undefined) return undefined;
+      if (await replica.append(kind, entry)) return replica.position.seq;
+      // It may have landed after a successor's, and a term that has ended must not take calls again.
+      if (kind === 'holder') this.#resign();
+      return undefined;
     });
   }
 

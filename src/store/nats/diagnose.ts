@@ -11,7 +11,7 @@ export async function diagnose(namespace: Namespace): Promise<Finding[]> {
   const own = [names.stream, ...(await namespace.queueStreams())];
   const infos = await Promise.all(own.map((name) => link.ask(({ streams }) => streams.info(name))));
   return [
-    { check: 'version', ...version(link.server?.version ?? '') },
+    { check: 'version', ...version(link.server?.version ?? '', link.server?.cluster !== undefined) },
     { check: 'durability', ...durability(infos) },
     { check: 'replicas', ...replicas(infos, link.server?.cluster !== undefined) },
     { check: 'eviction', ...eviction(infos) },
@@ -20,7 +20,14 @@ export async function diagnose(namespace: Namespace): Promise<Finding[]> {
 
 type Verdict = Omit<Finding, 'check'>;
 
-function version(running: string): Verdict {
+function version(running: string, clustered: boolean): Verdict {
+  if (clustered && running.localeCompare('2.10', 'en', { numeric: true }) < 0) {
+    return {
+      level: 'warning',
+      message: `In a cluster of nats-server ${running}, a replica that restarts after two clients raced on a record can fall out of step on records. Jobs are not affected.`,
+      fix: 'Upgrade to a supported release of nats-server.',
+    };
+  }
   if (running.localeCompare(OLDEST_TESTED, 'en', { numeric: true }) >= 0) {
     return { level: 'ok', message: `nats-server ${running}.` };
   }

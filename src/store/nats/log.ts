@@ -1,4 +1,5 @@
 import type { StreamState } from '@nats-io/jetstream';
+import { nuid } from '@nats-io/transport-node';
 import { unlessMissing, unlessOvertaken } from './faults.ts';
 import type { QueueNames } from './names.ts';
 import type { Namespace } from './namespace.ts';
@@ -6,22 +7,14 @@ import { type Part, readPart, split } from './parts.ts';
 
 /**
  * - `change`: the rows that one batch of calls changed.
- * - `add`: jobs that were added while the queue had no holder.
  * - `copy`: rows written again, so that older entries can go.
- * - `holder`: who may write changes from here on.
+ * - `base`: the sequence from which the log now holds the whole queue.
+ * - `add`: jobs that were added while the queue had no holder.
+ * - `holder`: the term of the client that answers calls from here on. A term is one tenure of one client.
+ *
+ * The first three are fenced, and the last two count wherever they land.
  */
-export type EntryKind = 'change' | 'add' | 'copy' | 'holder';
-
-export interface Holder {
-  /** Names one tenure of one client, and is where calls are sent. */
-  term: string;
-  /** The sequence from which the log holds the whole queue. */
-  base: number;
-}
-
-export interface HolderEntry extends Holder {
-  seq: number;
-}
+export type EntryKind = 'change' | 'copy' | 'base' | 'add' | 'holder';
 
 /** A message, told apart from any other that a server which lost writes might store under its sequence. */
 export interface Position {
@@ -30,10 +23,10 @@ export interface Position {
 }
 
 export interface Fence {
-  /** The sequence that must be the stream's last. */
-  lastSequence: number;
+  /** The sequence that the entry must follow. */
+  after: number;
   /** That of the last entry of this kind. A purge keeps the stream's last sequence, and shows only here. */
-  lastSubjectSequence: number | undefined;
+  lastOfKind: number | undefined;
   /** The link's count when the log was read. The server may have lost writes since, and reused their sequences. */
   reconnects: number;
 }
@@ -46,7 +39,18 @@ export interface LogMessage {
 
 export type Extent = Pick<StreamState, 'first_seq' | 'last_seq' | 'bytes'>;
 
-/** A queue's stream, which is the only truth about it. Every read goes to the stream's leader. */
+/** Whether a message got the sequence that it was written for. Every reader passes over one that did not. */
+export function counts({ seq, part }: Pick<LogMessage, 'seq' | 'part'>): boolean {
+  return part.at === 0 || part.at === seq;
+}
+
+/**
+ * A queue's stream, which is the only truth about it. Every read goes to the stream's leader.
+ *
+ * The fence is in the entry, and not in the header that makes the server expect a sequence. A cluster of
+ * nats-server 2.9.10 replicates a publish before it refuses it for that header, and a replica that
+ * restarts afterwards stores messages twice, so that the replicas disagree on every later sequence.
+ */
 export class Log {
   readonly names: QueueNames;
   readonly namespace: Namespace;
@@ -71,55 +75,46 @@ export class Log {
     return message ? { seq, kind: message.subject.slice(log.length + 1), part: readPart(message.data) } : undefined;
   }
 
-  async holder(): Promise<HolderEntry | undefined> {
+  /** The text of the last entry of a kind, unless that does not count. */
+  async latest(kind: 'holder' | 'base'): Promise<string | undefined> {
     const { stream, log } = this.names;
     const message = await this.namespace.link.ask(({ streams }) =>
-      streams.getMessage(stream, { last_by_subj: `${log}.holder` }).catch(unlessMissing),
+      streams.getMessage(stream, { last_by_subj: `${log}.${kind}` }).catch(unlessMissing),
     );
-    return message ? readHolder(readPart(message.data).bytes.toString(), message.seq) : undefined;
+    if (!message) return undefined;
+    const part = readPart(message.data);
+    return counts({ seq: message.seq, part }) ? part.bytes.toString() : undefined;
   }
 
-  /** Writes an entry behind a fence. Answers `undefined`, and the entry does not count, if that does not hold. */
-  async append(kind: EntryKind, text: string, { reconnects, ...first }: Fence): Promise<Position | undefined> {
-    let expect = first;
-    let position: Position | undefined;
-    for (const part of split(text)) {
-      const seq = await this.#publish(kind, part, expect, reconnects);
-      if (seq === undefined) return undefined;
-      position = { seq, id: readPart(part).id };
-      expect = { lastSequence: seq, lastSubjectSequence: seq };
+  /** Writes an entry straight after another. Answers `undefined` if something else came between. */
+  async append(kind: EntryKind, text: string, fence: Fence): Promise<Position | undefined> {
+    const id = nuid.next();
+    let { after: seq, lastOfKind } = fence;
+    for (const part of split(text, id, kind === 'holder' ? 0 : seq + 1)) {
+      if ((await this.#publish(kind, part, { ...fence, lastOfKind })) !== ++seq) return undefined;
+      lastOfKind = seq;
     }
-    return position;
+    return { seq, id };
   }
 
-  /** Needs no fence, since it holds only what cannot conflict. The text must fit in one message. */
-  async appendAdd(text: string): Promise<void> {
-    for (const part of split(text)) await this.#publish('add', part, {});
-  }
-
-  /** Of the clients that would replace the same entry, one succeeds. */
-  async elect(holder: Holder, replacing: HolderEntry | undefined): Promise<boolean> {
-    const [part] = split(JSON.stringify(holder));
-    return (await this.#publish('holder', part, { lastSubjectSequence: replacing?.seq ?? 0 })) !== undefined;
+  /** Writes an entry wherever the log ends. The text must fit in one message. */
+  async appendAnywhere(kind: 'add' | 'holder', text: string): Promise<void> {
+    for (const part of split(text, nuid.next())) await this.#publish(kind, part);
   }
 
   async dropBefore(seq: number): Promise<void> {
     await this.namespace.link.ask(({ streams }) => streams.purge(this.names.stream, { seq }));
   }
 
-  async #publish(
-    kind: EntryKind,
-    part: Uint8Array | undefined,
-    expect: Partial<Fence>,
-    reconnects?: number,
-  ): Promise<number | undefined> {
+  async #publish(kind: EntryKind, part: Uint8Array, fence?: Fence): Promise<number | undefined> {
     const { name, stream, log } = this.names;
     const { link } = this.namespace;
     try {
       this.#creating ??= this.namespace.createStream({ name: stream, description: name, subjects: [`${log}.*`] });
       await this.#creating;
       const ack = await link.ask(async ({ jetstream }) => {
-        if (reconnects !== undefined && reconnects !== link.reconnects) return undefined;
+        if (fence && fence.reconnects !== link.reconnects) return undefined;
+        const expect = { lastSubjectSequence: link.server?.cluster ? undefined : fence?.lastOfKind };
         return jetstream.publish(`${log}.${kind}`, part, { expect }).catch(unlessOvertaken);
       });
       return ack?.seq;
@@ -128,9 +123,4 @@ export class Log {
       throw error;
     }
   }
-}
-
-export function readHolder(text: string, seq: number): HolderEntry {
-  const { term, base }: Holder = JSON.parse(text);
-  return { term, base, seq };
 }

@@ -2,7 +2,7 @@ import { DiscardPolicy, StorageType, type StreamConfig } from '@nats-io/jetstrea
 import { VerdictqError } from '../../model/errors.ts';
 import { type Format, needsMigration, type Opening } from '../opening.ts';
 import { StoreClock } from '../store-clock.ts';
-import { unlessMissing, unlessOvertaken } from './faults.ts';
+import { unlessMissing } from './faults.ts';
 import type { Link } from './link.ts';
 import { Names } from './names.ts';
 
@@ -90,9 +90,6 @@ export class Namespace {
       subjects: [names.format, names.clock, names.record('>')],
       max_msgs_per_subject: 1,
     });
-    const expect = { lastSubjectSequence: stored?.seq ?? 0 };
-    await link.ask(({ jetstream }) =>
-      jetstream.publish(names.format, JSON.stringify(FORMAT), { expect }).catch(unlessOvertaken),
-    );
+    await link.ask(({ jetstream }) => jetstream.publish(names.format, JSON.stringify(FORMAT)));
   }
 }

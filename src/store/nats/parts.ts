@@ -1,23 +1,24 @@
-import { nuid } from '@nats-io/transport-node';
-
 /** Leaves room under the server's default limit of 1 MiB for the label and the headers. */
 const PART_BYTES = 1000 * 1024;
 
-/** One message of a text that may be too large for one. On the wire it is a line, `id index count`, and the bytes. */
+/** One message of a text that may be too large for one. On the wire it is a line, `id index count at`, and the bytes. */
 export interface Part {
   id: string;
   index: number;
   count: number;
+  /** In a log, the only sequence at which the part counts, or 0 for any. */
+  at: number;
   bytes: Buffer;
 }
 
-export function split(text: string, id = nuid.next()): Buffer[] {
+/** `at` is the sequence that the first part must get, and each of the others must get the next. */
+export function split(text: string, id: string, at = 0): Buffer[] {
   const count = Math.ceil(Buffer.byteLength(text) / PART_BYTES);
-  if (count <= 1) return [Buffer.from(`${id} 0 1\n${text}`)];
+  if (count <= 1) return [Buffer.from(`${id} 0 1 ${at}\n${text}`)];
   const bytes = Buffer.from(text);
   return Array.from({ length: count }, (_, index) =>
     Buffer.concat([
-      Buffer.from(`${id} ${index} ${count}\n`),
+      Buffer.from(`${id} ${index} ${count} ${at && at + index}\n`),
       bytes.subarray(index * PART_BYTES, (index + 1) * PART_BYTES),
     ]),
   );
@@ -26,8 +27,8 @@ export function split(text: string, id = nuid.next()): Buffer[] {
 export function readPart(message: Uint8Array): Part {
   const whole = Buffer.from(message.buffer, message.byteOffset, message.length);
   const labelEnd = whole.indexOf('\n');
-  const [id = '', index, count] = whole.toString('latin1', 0, labelEnd).split(' ');
-  return { id, index: Number(index), count: Number(count), bytes: whole.subarray(labelEnd + 1) };
+  const [id = '', index, count, at] = whole.toString('latin1', 0, labelEnd).split(' ');
+  return { id, index: Number(index), count: Number(count), at: Number(at), bytes: whole.subarray(labelEnd + 1) };
 }
 
 /** Puts texts together again. One whose parts do not follow each other was cut short, and is dropped whole. */

@@ -33,14 +33,14 @@ export class RecordStream {
 
   put(writes: readonly RecordWrite[]): Promise<boolean[]> {
     return inTurns(writes, async ({ key, value, version }) => {
-      if (await this.#publish(key, value, version)) return true;
-      // No record is stored either when the subject is empty or when it ends in a tombstone.
-      while (version === 0) {
+      if (version !== 0) return this.#publish(key, value, version);
+      // It looks first because a 2.9 cluster must be spared refusals, as `Log` explains. Its leader
+      // checks any other version before it replicates, but not that a subject is empty.
+      for (;;) {
         const latest = await this.#latest(key);
-        if (latest && latest.data.length > 0) break;
+        if (latest && latest.data.length > 0) return false;
         if (await this.#publish(key, value, latest?.seq ?? 0)) return true;
       }
-      return false;
     });
   }
 

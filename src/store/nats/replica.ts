@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import Sqlite from 'better-sqlite3';
 import { closedError } from '../../model/errors.ts';
 import { unavailable } from './faults.ts';
-import { type EntryKind, type HolderEntry, type Log, type LogMessage, type Position, readHolder } from './log.ts';
+import { counts, type EntryKind, type Log, type LogMessage, type Position } from './log.ts';
 import { Joiner } from './parts.ts';
 import { QueueIndex } from './queue-index.ts';
 
@@ -15,10 +15,10 @@ const LEADER_LAG = 1000;
 /** An index and its place in the log. What it has committed is always exactly what the log says up to there. */
 export class Replica {
   readonly log: Log;
-  /** The latest holder as of `position`. */
-  holder: HolderEntry | undefined;
+  /** The term of the latest holder as of `position`. */
+  holder: string | undefined;
   position: Position = { seq: 0, id: '' };
-  /** The sequence from which this index was read. */
+  /** The sequence from which the log holds the whole queue. */
   base = 1;
   /** The sequence of the latest `add` entry. */
   addedAt = 0;
@@ -55,7 +55,7 @@ export class Replica {
 
   /** The sequence of the latest change, unless compaction may have dropped it. */
   get #lastChange(): number | undefined {
-    return this.#changedAt >= (this.holder?.base ?? this.base) ? this.#changedAt : undefined;
+    return this.#changedAt >= this.base ? this.#changedAt : undefined;
   }
 
   /** Everything that touches the index takes a turn, since a transaction stays open while its entry travels. */
@@ -80,13 +80,13 @@ export class Replica {
     // If no answer comes, the entry may be there all the same, and is then read back like anyone else's.
     this.#behind = true;
     const position = await this.log.append(kind, text, {
-      lastSequence: this.position.seq,
-      lastSubjectSequence: kind === 'change' ? this.#lastChange : undefined,
+      after: this.position.seq,
+      lastOfKind: kind === 'change' ? this.#lastChange : undefined,
       reconnects: this.#reconnects,
     });
     if (!position) return false;
     commit?.();
-    if (kind === 'holder') this.holder = readHolder(text, position.seq);
+    if (kind === 'base') this.base = Number(text);
     if (kind === 'change') this.#changedAt = position.seq;
     this.position = position;
     this.#behind = false;
@@ -119,23 +119,28 @@ export class Replica {
       if (extent.first_seq <= seq && (await this.log.read(seq))?.part.id !== id) return false;
       this.#reconnects = this.log.namespace.link.reconnects;
     }
-    return (await this.#readTo(extent.last_seq)) && extent.first_seq <= (this.holder?.base ?? this.base);
+    return (await this.#readTo(extent.last_seq)) && extent.first_seq <= this.base;
   }
 
   async #load(): Promise<void> {
-    for (let failedFrom: number | undefined; ; failedFrom = this.base) {
-      // The extent comes first: a stream that has been trimmed by then has a holder to say where its base is.
+    for (let failedFrom: number | undefined; ; ) {
+      // The extent comes first: a stream that has been trimmed by then has an entry to say where its base is.
       const first = (await this.log.extent())?.first_seq || 1;
-      const holder = await this.log.holder();
+      const base = await this.log.latest('base');
+      const last = (await this.log.extent())?.last_seq ?? 0;
       // An index of a queue with no entries is still empty, and is kept.
       if (this.position.id !== '') this.#discard();
       this.#reconnects = this.log.namespace.link.reconnects;
-      this.base = holder?.base ?? first;
-      this.position = { seq: this.base - 1, id: '' };
-      this.#wholeAt = holder?.seq ?? 0;
-      if (await this.#readTo((await this.log.extent())?.last_seq ?? 0)) return;
+      const from = base === undefined ? first : Number(base);
+      this.base = from;
+      this.position = { seq: from - 1, id: '' };
+      this.#wholeAt = last;
+      if (await this.#readTo(last)) return;
       // The log may have been trimmed meanwhile, and then it has a new base.
-      if (this.base !== failedFrom) continue;
+      if (from !== failedFrom) {
+        failedFrom = from;
+        continue;
+      }
       const seq = this.position.seq + 1;
       this.#discard();
       throw unavailable(
@@ -163,10 +168,11 @@ export class Replica {
   }
 
   #take({ seq, kind, part }: LogMessage): void {
-    const text = this.#joiner.take(part);
+    const text = counts({ seq, part }) ? this.#joiner.take(part) : undefined;
     if (text !== undefined) {
-      if (kind === 'holder') this.holder = readHolder(text, seq);
-      else if (kind !== 'copy' || seq < this.#wholeAt) this.#replay(kind, text);
+      if (kind === 'holder') this.holder = text;
+      else if (kind === 'base') this.base = Math.max(this.base, Number(text));
+      else if (kind !== 'copy' || seq <= this.#wholeAt) this.#replay(kind, text);
       if (kind === 'add') this.addedAt = seq;
     }
     if (kind === 'change') this.#changedAt = seq;

@@ -63,7 +63,8 @@ export class Route implements SeatHost {
   /** Jobs that cannot conflict need no index, so with no holder they go straight into the log. */
   add(jobs: readonly NewJob[]): Promise<string[]> {
     const alone = async () => {
-      for (const entry of addEntries(jobs, this.#log.namespace.clock.now())) await this.#log.appendAdd(entry);
+      for (const entry of addEntries(jobs, this.#log.namespace.clock.now()))
+        await this.#log.appendAnywhere('add', entry);
       this.announce();
       return jobs.map(({ id }) => id);
     };
@@ -176,7 +177,7 @@ export class Route implements SeatHost {
   async #replace(term: string | undefined): Promise<void> {
     const seat = this.#useSeat();
     await seat.replace(term);
-    if (seat.replica.holder?.term !== term) this.#whereabouts.forget();
+    if (seat.replica.holder !== term) this.#whereabouts.forget();
   }
 
   /** Keeps a worker's index close behind the holder's, and relieves a holder that is not a worker. */

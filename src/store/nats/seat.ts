@@ -73,7 +73,7 @@ export class Seat {
     try {
       return await this.#batches.submit(call, term);
     } catch (error) {
-      if (error instanceof Deposed && term === this.#tenure?.term) this.#resign();
+      if (error instanceof Deposed) this.#resign(term);
       throw error;
     }
   }
@@ -89,7 +89,7 @@ export class Seat {
   async close(): Promise<void> {
     this.#closed = true;
     this.#summons?.unsubscribe();
-    this.#resign();
+    this.#resign(this.#tenure?.term);
     await this.#leaving;
     this.replica.close();
   }
@@ -104,20 +104,22 @@ export class Seat {
     // The index is read first, so that the queue never waits for a holder that is still loading.
     await this.#catchUp();
     const { holder } = replica;
-    if (this.#tenure || this.#closed || (holder && holder.term !== replacing)) return;
+    if (this.#tenure || this.#closed || (holder !== undefined && holder !== replacing)) return;
     const term = nuid.next();
     const desk = new Desk(namespace.link, `${names.call}.${term}`, (call) => this.#serve(call, term));
     let elected = false;
     try {
-      if (await replica.log.elect({ term, base: holder?.base ?? replica.base }, holder)) await this.#catchUp();
-      elected = replica.holder?.term === term && !this.#closed;
+      // Of clients that stand at the same moment, the last in the log wins.
+      await replica.log.appendAnywhere('holder', term);
+      await this.#catchUp();
+      elected = replica.holder === term && !this.#closed;
     } finally {
       if (!elected) void desk.close();
     }
     if (!elected) return;
     this.#summons?.unsubscribe();
     this.#summons = undefined;
-    this.#tenure = { term, desk, compaction: new Compaction(replica, term) };
+    this.#tenure = { term, desk, compaction: new Compaction(replica, term, () => this.#resign(term)) };
     this.#tenure.compaction.consider();
     namespace.link.logger?.debug({ queue: names.name }, 'This client now holds the queue');
     this.#host.announce();
@@ -135,7 +137,8 @@ export class Seat {
     }
   }
 
-  #resign(): void {
+  #resign(term: string | undefined): void {
+    if (term !== this.#tenure?.term) return;
     this.#tenure?.compaction.stop();
     this.#leaving = Promise.all([this.#leaving, this.#tenure?.desk.close()]).then(() => {});
     this.#tenure = undefined;

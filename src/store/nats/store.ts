@@ -18,7 +18,7 @@ const HANDOVER = 2000;
 
 /**
  * Each queue is a stream that logs every change to it. One client, the holder, answers calls from an
- * index of that log, and appends what they change with the sequence that it expects to be the last.
+ * index of that log, and appends what they change as an entry that counts only at the sequence it names.
  */
 export async function openNats(url: string, opening: Opening, given: unknown = {}): Promise<Store> {
   const settings = await readSettings(url, given);

@@ -32,7 +32,7 @@ export class Whereabouts {
       if (age > LOOK_EVERY) this.#looking ??= this.#lookAgain();
       return undefined;
     }
-    const term = (await this.#log.holder())?.term;
+    const term = await this.#log.latest('holder');
     if (term === undefined) this.#vacantAt = performance.now();
     else if (term !== this.#gone) this.#term = term;
     return this.#term;
@@ -55,7 +55,7 @@ export class Whereabouts {
   async #lookAgain(): Promise<void> {
     const { names, namespace } = this.#log;
     try {
-      const term = (await this.#log.holder())?.term;
+      const term = await this.#log.latest('holder');
       if (term !== undefined && (await answers(namespace.link, `${names.call}.${term}.ping`))) this.#term = term;
       else {
         this.#gone = term;

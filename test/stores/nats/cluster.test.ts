@@ -1,4 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest';
+import { times } from '../../../src/store/conformance/fixture.ts';
+import { persist } from '../../../src/store/persist.ts';
 import { many, openClient } from '../../support/clients.ts';
 import { openAdmin, openDriver, streamOf } from './admin.ts';
 import { startCluster } from './server.ts';
@@ -32,4 +34,38 @@ test('on three nodes, killing the stream’s leader under load loses nothing, an
   const { config } = await (await openAdmin(survivor)).streams.info(streamOf(place));
   expect(config.num_replicas).toBe(3);
   expect(await (await openDriver(survivor)).count()).toMatchObject({ succeeded: acknowledged.length, ready: 0 });
+});
+
+test('replicas that restart after clients raced on a queue still agree on it', { timeout: 120_000 }, async () => {
+  const cluster = await startCluster();
+  onTestFinished(() => cluster.stop());
+  const place = { url: cluster.url, namespace: 'shop' };
+  const stream = streamOf(place);
+  const [holder, producer] = [await openDriver(place), await openDriver(place)];
+  await producer.add({});
+  await holder.control({});
+  // Each of these is in the log behind the holder's back, so the holder's next write is overtaken.
+  const admin = await openAdmin({ url: cluster.nodes[0].url });
+  const { subject, data } = await admin.streams.getMessage(stream, { seq: 1 });
+  for (const _ of times(3)) {
+    await admin.jetstream().publish(subject, data);
+    await holder.add({}, {});
+    await holder.add({});
+  }
+  const leader = await cluster.leaderOf(stream);
+  for (const node of cluster.nodes.filter((node) => node !== leader)) await node.restart();
+  const patiently = (call) => persist(call, () => true);
+  const drafts = [holder.draft()];
+  await patiently(() => holder.store.add('jobs', drafts));
+
+  const ends = () =>
+    Promise.all(
+      cluster.nodes.map(async ({ monitor }) => {
+        const { account_details } = await (await fetch(`${monitor}/jsz?streams=true`)).json();
+        const { state } = account_details[0].stream_detail.find(({ name }) => name === stream);
+        return `${state.last_seq} ${state.last_ts}`;
+      }),
+    );
+  await expect.poll(async () => new Set(await ends()).size).toBe(1);
+  expect((await patiently(() => producer.count())).ready).toBe(11);
 });

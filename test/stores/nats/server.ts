@@ -15,15 +15,17 @@ export async function startServer({ port, folder, config = '', jetstream = '' } 
   const program = findProgram('nats-server', 'nats-server');
   const home = folder ?? mkdtempSync(join(tmpdir(), 'verdictq-nats-'));
   const listening = port ?? (await freePort());
+  const monitor = `127.0.0.1:${await freePort()}`;
   const file = join(home, 'server.conf');
   const storage = jetstream === false ? '' : `jetstream { store_dir: ${JSON.stringify(home)}\n${jetstream}\n}`;
   mkdirSync(home, { recursive: true });
-  writeFileSync(file, `listen: "127.0.0.1:${listening}"\n${storage}\n${config}\n`);
+  writeFileSync(file, `listen: "127.0.0.1:${listening}"\nhttp: "${monitor}"\n${storage}\n${config}\n`);
 
   let daemon;
   const server = {
     url: `nats://127.0.0.1:${listening}`,
     port: listening,
+    monitor: `http://${monitor}`,
     folder: home,
     get pid() {
       return daemon.child.pid;
