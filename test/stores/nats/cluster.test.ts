@@ -52,6 +52,8 @@ test('replicas that restart after clients raced on a queue still agree on it', {
     await holder.add({}, {});
     await holder.add({});
   }
+  // For each refusal, a restarting replica would store one of the last messages again.
+  for (const _ of times(3)) await admin.jetstream().publish(subject, data);
   const leader = await cluster.leaderOf(stream);
   for (const node of cluster.nodes.filter((node) => node !== leader)) await node.restart();
   const patiently = (call) => persist(call, () => true);
