@@ -9,7 +9,7 @@ const PARAMETER = /\$\d+/g;
 
 export interface KyselyTransaction {
   readonly isTransaction: boolean;
-  executeQuery(query: { sql: string; parameters: readonly unknown[] }): Promise<{ rows: unknown[] }>;
+  executeQuery(query: object): Promise<{ rows: unknown[] }>;
 }
 
 /**

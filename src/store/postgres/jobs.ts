@@ -1,34 +1,10 @@
 import type { Lease, StoredJob } from '../../model/job.ts';
-import type { Claim, ClaimRequest, Page, StoreFilter } from '../contract.ts';
-import { type Answers, Changes } from './changes.ts';
+import type { Page, StoreFilter } from '../contract.ts';
 import type { Server } from './server.ts';
-import { decodeJob, stateCode, timeOrNever } from './wire.ts';
+import { decodeJob, stateCode } from './wire.ts';
 
 /** At most 16 MiB of data in a reply. */
 const LARGE_AT_ONCE = 32;
-
-type Report = [answers: Answers, nextAt: number, overdueAt: number, soloWaiting: boolean, controlVersion: number];
-
-export async function claim(server: Server, queue: string, request: ClaimRequest): Promise<Claim> {
-  const { changes: given, ...terms } = request;
-  const changes = new Changes(given);
-  const { now, answer, lines } = await server.call<Report>(
-    'claim',
-    queue,
-    { ...terms, ...changes.args },
-    changes.payload,
-  );
-  const [answers, nextAt, overdueAt, soloWaiting, controlVersion] = answer;
-  const lease = { token: terms.token, worker: terms.worker, startedAt: now, until: now + terms.lease };
-  return {
-    written: changes.written(answers),
-    jobs: await readJobs(server, queue, lines, lease),
-    nextAt: timeOrNever(nextAt),
-    overdueAt: timeOrNever(overdueAt),
-    soloWaiting,
-    controlVersion,
-  };
-}
 
 export async function get(server: Server, queue: string, ids: readonly string[]): Promise<(StoredJob | undefined)[]> {
   const { lines } = await server.call('get', queue, { ids });

@@ -8,6 +8,7 @@ import { LINE } from './wire.ts';
 type Operation =
   | 'add'
   | 'claim'
+  | 'peek'
   | 'write'
   | 'extend'
   | 'prune'

@@ -4,11 +4,12 @@ import type { FailureTally, Store } from '../contract.ts';
 import type { Opening } from '../opening.ts';
 import { add } from './add.ts';
 import { type Answers, Changes } from './changes.ts';
+import { Claims } from './claims.ts';
 import { Connections } from './connections.ts';
 import { getControl, lanes, setControl, setLane } from './controls.ts';
 import { diagnose } from './diagnose.ts';
 import { Hints } from './hints.ts';
-import { claim, get, list, readJobs } from './jobs.ts';
+import { get, list, readJobs } from './jobs.ts';
 import { postgresOptions } from './options.ts';
 import { prepare } from './prepare.ts';
 import { records } from './records.ts';
@@ -19,6 +20,7 @@ export async function openPostgres(url: string, opening: Opening, given: unknown
   const settings = check(postgresOptions, given, 'connect: postgres');
   const connections = new Connections(url, settings);
   const server = new Server(connections, settings.schema, opening.namespace);
+  const claims = new Claims(server);
   const hints = new Hints(settings.listen ? connections.config : undefined, opening.logger);
   try {
     await prepare(connections, settings.schema, opening);
@@ -41,7 +43,7 @@ export async function openPostgres(url: string, opening: Opening, given: unknown
     now: () => server.clock.now(),
     add: (queue, jobs, tx) =>
       tx === undefined ? waking(queue, add(server, queue, jobs, tx)) : add(server, queue, jobs, tx),
-    claim: (queue, request) => claim(server, queue, request),
+    claim: (queue, request) => claims.claim(queue, request),
     async extend(queue, leases, length) {
       const args = { leases: leases.map(({ id, token }) => ({ id, token })), length };
       const { answer } = await server.call<Record<string, number>>('extend', queue, args);

@@ -126,6 +126,15 @@ BEGIN
   IF q.limits <> '{}' THEN q.gate := admit(q.gate, q.limits, runs, clock); END IF;
 END $$;
 
+CREATE FUNCTION report(q queues, answers json[], next_at int8, clock int8) RETURNS json LANGUAGE sql STABLE AS $$
+  SELECT json_build_array(
+    answers,
+    least(next_at, q.floors[0], q.opening_floor, nullif(closed_until(q.gate, q.running, q.limits, clock), 0)),
+    least(q.floors[2], q.expiry_floor),
+    q.floors[1] < never(),
+    q.control_version)
+$$;
+
 CREATE FUNCTION claim(INOUT q queues, args jsonb, payload text, clock int8, OUT reply text) LANGUAGE plpgsql AS $$
 DECLARE
   terms lease := ROW(args ->> 'token', args ->> 'worker', clock, clock + number(args, 'lease'));
@@ -167,10 +176,21 @@ BEGIN
   IF waiting OR freed THEN PERFORM wake(q.id); END IF;
 
   IF q.floors[1] < never() OR least(q.floors[2], q.expiry_floor) <= clock THEN q := raise_floors(q, clock); END IF;
-  reply := concat(json_build_array(
-    answers,
-    least(next_at, q.floors[0], q.opening_floor, nullif(closed_until(q.gate, q.running, q.limits, clock), 0)),
-    least(q.floors[2], q.expiry_floor),
-    q.floors[1] < never(),
-    q.control_version), lines);
+  reply := concat(report(q, answers, next_at, clock), lines);
+END $$;
+
+-- For each queue, what a claim would answer if it is plain that it would find nothing to do, and otherwise null.
+CREATE FUNCTION peek(queue_ids jsonb) RETURNS json LANGUAGE plpgsql STABLE AS $$
+DECLARE
+  clock int8 := now_ms();
+BEGIN
+  RETURN (
+    SELECT json_agg((
+      SELECT report(q, NULL, NULL, clock) FROM queues q
+      WHERE id = wanted::int8
+        AND floors[1] = never() AND least(floors[0], floors[2], opening_floor, expiry_floor) > clock
+        AND (SELECT number FROM arrivals WHERE queue = q.id ORDER BY number LIMIT 1) IS NULL
+        AND (counts[1] = 0 OR closed_until(gate, running, limits, clock) > 0
+          OR (SELECT turn FROM lanes WHERE queue = q.id AND turn >= q.turn_floor ORDER BY turn LIMIT 1) IS NULL)))
+    FROM jsonb_array_elements_text(queue_ids) wanted);
 END $$;

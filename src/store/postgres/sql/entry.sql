@@ -115,6 +115,7 @@ BEGIN
       IF args ? 'catchUp' AND pg_try_advisory_xact_lock(queue_id) THEN
         PERFORM change('catchUp', queue_id, namespace_name, queue_name, '{}', '');
       END IF;
+    WHEN 'peek' THEN reply := peek(args -> 'queues');
     WHEN 'get' THEN reply := get_jobs(queue_id, args -> 'ids');
     WHEN 'getData' THEN reply := get_data(queue_id, args -> 'ids');
     WHEN 'holder' THEN reply := coalesce(to_json(holder(queue_id, args ->> 'tenant', args ->> 'unique')), 'null');
