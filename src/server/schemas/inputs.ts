@@ -17,8 +17,15 @@ export const time = z.iso
 
 export const json = z.unknown().describe('Any JSON.');
 
-/** In a query, where every value is text. */
-export const flag = z.stringbool({ error: 'must be true or false' }).optional();
+/** A list that is too long is refused without every entry being checked first. */
+export function listOf<Entry extends z.ZodType>(entry: Entry, most: number) {
+  return z
+    .preprocess(
+      (given) => (Array.isArray(given) ? given.slice(0, most + 1) : given),
+      z.array(entry, { error: 'must be a list' }).max(most, `may have at most ${most} entries`),
+    )
+    .nonoptional();
+}
 
 export const paging = {
   // A job can take 768 KiB, so this bounds an answer more tightly than the library does.
@@ -50,7 +57,7 @@ export const laneLimits = {
 export const queueLimits = { ...sharedLimits, perLane: options(laneLimits).optional() };
 
 export const filter = {
-  state: z.preprocess((state) => [state].flat(), z.array(z.enum(STATES))).optional(),
+  state: z.preprocess((state) => [state].flat(), listOf(z.enum(STATES), STATES.length)).optional(),
   key: z.string().optional(),
   group: z.string().optional(),
   kind: z.enum(KINDS).optional(),

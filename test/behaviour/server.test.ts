@@ -1,0 +1,155 @@
+import { randomBytes } from 'node:crypto';
+import { expect, test } from 'vitest';
+import { webhooks } from '../../src/delivery/webhooks/index.ts';
+import { PermanentFailure, Undeliverable } from '../../src/index.ts';
+import { takesBody } from '../../src/server/route.ts';
+import { routes } from '../../src/server/table.ts';
+import { caller, OPERATOR, serve } from '../server/http.ts';
+import { openClient } from '../support/clients.ts';
+import { LOOPBACK, startReceiver } from '../support/receiver.ts';
+
+// The owner has one of everything. The intruder, whose name is a prefix of the other, has nothing.
+const OWNER = 'acme-globex';
+const INTRUDER = 'acme';
+const tokenOf = (tenant) => `${tenant}-0123456789abcdef`;
+
+async function openServer() {
+  const client = await openClient();
+  const hooks = webhooks(client, { allow: LOOPBACK, encryptionKey: randomBytes(32).toString('base64') });
+  const tokens = [{ token: OPERATOR }, ...[OWNER, INTRUDER].map((tenant) => ({ token: tokenOf(tenant), tenant }))];
+  const { url } = await serve(client, { tokens, webhooks: hooks });
+  const [operator, owner, intruder] = tokens.map(({ token }) => caller(url, token));
+  return { client, hooks, operator, owner, intruder };
+}
+
+/** Gives the owner one of everything, and answers with a valid request for every route, aimed at those things. */
+async function furnish({ client, hooks }) {
+  const tenant = OWNER;
+  const queue = client.queue('mail');
+  const add = async (data, given = {}) => (await queue.add(data, { tenant, key: tenant, ...given })).id;
+  const { url } = await startReceiver(() => 400);
+  const endpoint = await hooks.endpoints.create({ url: `${url}/${tenant}`, tenant });
+  const spare = await hooks.endpoints.create({ url: `${url}/${tenant}`, tenant, events: ['none'] });
+  await hooks.endpoints.disable(spare.id, { tenant });
+  const [delivery] = (await hooks.publish({ type: 'order.paid', data: tenant, tenant })).deliveries;
+  const [dead, parked, waiting, doomed] = [
+    await add('dead'),
+    await add('parked'),
+    await add(tenant, { delay: '1h' }),
+    await add('dead'),
+  ];
+  await queue.schedule('nightly', { every: '1d', tenant, data: tenant });
+
+  const fail = ({ data }) => Promise.reject(data === 'dead' ? new PermanentFailure(tenant) : new Undeliverable(tenant));
+  const workers = await Promise.all([queue.work(fail), hooks.work()]);
+  await Promise.all([...[dead, parked, doomed].map((id) => queue.wait(id)), hooks.deliveries.wait(delivery)]);
+  await Promise.all(workers.map((worker) => worker.stop()));
+
+  const each = (operations, sample) => Object.fromEntries(operations.split(' ').map((id) => [id, sample]));
+  return {
+    ...each('getCaller getHealth getActivity getDoctor getMetrics listJobs countJobs listLanes', {}),
+    ...each('pauseQueue resumeQueue getQueuePolicy listSchedules deleteSchedule', {}),
+    ...each('pauseLane resumeLane getLanePolicy', { input: { key: 'eu' } }),
+    ...each('overrideQueue overrideLane', { input: { limits: { maxRunning: 1 } } }),
+    ...each('redriveJobs releaseJobs cancelJobs removeJobs', {
+      input: { filter: { state: ['dead', 'parked', 'ready'] } },
+    }),
+    ...each('getJob redriveJob', { id: dead }),
+    releaseJob: { id: parked },
+    cancelJob: { id: waiting },
+    removeJob: { id: doomed },
+    addJob: { input: { data: 1 } },
+    addJobs: { input: { jobs: [{ data: 1 }] } },
+    setSchedule: { input: { every: '2d' } },
+
+    ...each('listEndpoints reencryptWebhooks', {}),
+    ...each('getEndpoint disableEndpoint enableEndpoint pingEndpoint', { id: endpoint.id }),
+    ...each('rotateEndpointSecret revealEndpointSecret', { id: endpoint.id }),
+    updateEndpoint: { id: endpoint.id, input: { description: 'changed' } },
+    deleteEndpoint: { id: spare.id },
+    createEndpoint: { input: { url } },
+    publishEvent: { input: { type: 'order.paid' } },
+    sendWebhook: { input: { url, secret: false } },
+    redeliverWebhook: { id: delivery },
+  };
+}
+
+function send(call, route, { id, input }, more = {}) {
+  const params = { queue: 'mail', name: 'nightly', id };
+  const path = route.path.replace(/:(\w+)/g, (_, name) => params[name]);
+  const given = { ...input, ...more };
+  return takesBody(route)
+    ? call(route.method, path, given)
+    : call(route.method, `${path}?${new URLSearchParams(given)}`);
+}
+
+/** All that a tenant can read, less the namespace and what changes with the clock alone. */
+async function everythingSeenBy(call, samples) {
+  const seen = {};
+  for (const route of routes.filter(({ method, reach }) => method === 'GET' && reach === 'tenant')) {
+    const { text } = await send(call, route, samples[route.id]);
+    seen[route.id] = JSON.parse(text, (key, value) => {
+      if (key === 'points') return value.filter(({ verdicts }) => Object.keys(verdicts).length > 0);
+      return ['namespace', 'asOf', 'throughput', 'oldestReadyAge'].includes(key) ? undefined : value;
+    });
+  }
+  for (const queue of ['webhooks']) seen[queue] = (await call('GET', `/api/queues/${queue}/jobs`)).json;
+  return seen;
+}
+
+test(`on no route can a tenant's token see or change what is another tenant's`, async () => {
+  const [server, empty] = await Promise.all([openServer(), openServer()]);
+  const { owner, intruder, operator } = server;
+  const samples = await furnish(server);
+  expect(Object.keys(samples).toSorted()).toEqual(routes.map(({ id }) => id).toSorted());
+
+  const nothing = await everythingSeenBy(empty.intruder, samples);
+  expect(await everythingSeenBy(intruder, samples)).toEqual(nothing);
+  const before = await everythingSeenBy(owner, samples);
+  for (const [id, seen] of Object.entries(before)) expect.soft(seen, id).not.toEqual(nothing[id]);
+
+  for (const route of routes) {
+    const sample = samples[route.id];
+    const { status, text } = await send(intruder, route, sample);
+    expect.soft(status, `${route.id}: ${text}`).toBe(route.reach === 'fleet' ? 403 : sample.id ? 404 : 200);
+    expect.soft(text, route.id).not.toContain(OWNER);
+    expect.soft((await send(intruder, route, sample, { tenant: OWNER })).status, route.id).toBe(403);
+    expect.soft((await send(intruder, route, sample, { tenant: null })).status, route.id).toBeOneOf([400, 403]);
+  }
+  expect(
+    (await owner('PATCH', `/api/webhooks/endpoints/${samples.getEndpoint.id}`, { maxRunning: false })).status,
+  ).toBe(403);
+  const nested = { jobs: [{ data: 1, tenant: OWNER }] };
+  expect((await intruder('POST', '/api/queues/mail/batch', nested)).status).toBe(400);
+  expect((await intruder('POST', '/api/queues/mail/remove', { filter: { tenant: OWNER } })).status).toBe(400);
+  expect(await everythingSeenBy(owner, samples)).toEqual(before);
+
+  // The same requests work for those who may make them, and answer with just what the OpenAPI document says.
+  const byIdFirst = routes.toSorted((one, other) => Number(!samples[one.id].id) - Number(!samples[other.id].id));
+  for (const route of byIdFirst) {
+    const { status, text, json } = await send(route.reach === 'fleet' ? operator : owner, route, samples[route.id]);
+    expect.soft(status, `${route.id}: ${text}`).toBe(200);
+    const revive = (_, value) => (/^\d{4}-.*T.*Z$/.test(value) && typeof value === 'string' ? new Date(value) : value);
+    const answer = json ? JSON.parse(text, revive) : text;
+    expect.soft(route.output.safeParse(answer).data, route.id).toEqual(answer);
+  }
+});
+
+test(`a tenant's token learns nothing of workers, operators or a queue's rules`, async () => {
+  const { client, operator, owner } = await openServer();
+  const queue = client.queue('mail');
+  const { id } = await queue.add({}, { tenant: OWNER });
+  const worker = await queue.work(() => Promise.reject(new PermanentFailure('Refused')));
+  const [{ worker: workerId }] = (await queue.wait(id)).runs;
+  await worker.stop();
+  await queue.redrive(id, { by: 'night shift' });
+
+  const paths = ['/api/health', '/api/queues/mail/jobs', `/api/queues/mail/jobs/${id}`];
+  const read = async (call) =>
+    (await Promise.all(paths.map((path) => call('GET', path)))).map(({ text }) => text).join();
+  const [all, own] = [await read(operator), await read(owner)];
+  expect(own).toContain('Refused');
+  for (const fact of [workerId, '"workers"', 'no_worker', '"paused"', 'night shift', 'server.test.ts']) {
+    expect([fact, all.includes(fact), own.includes(fact)]).toEqual([fact, true, false]);
+  }
+});
