@@ -11,7 +11,7 @@ const WARM_UP = 0.2;
 
 /** Each gives `prepare(count)`, which is not timed, `deliver()` and `close(total)`. */
 const senders = {
-  async verdictq({ receiver, secret, url, namespace, endpoints }) {
+  async verdictq({ receiver, secret, url, namespace, endpoints, concurrency }) {
     const { connect } = await import('../../dist/index.js');
     const { webhooks } = await import('../../dist/delivery/webhooks/index.js');
     const client = await connect(url, { namespace });
@@ -19,14 +19,14 @@ const senders = {
       encryptionKey: randomBytes(32).toString('base64'),
       allow: ['127.0.0.1'],
       // One endpoint may use every connection, as the loop does.
-      perLane: endpoints === 1 ? { maxRunning: CONCURRENCY } : {},
+      perLane: endpoints === 1 ? { maxRunning: concurrency } : {},
     });
     for (const n of range(0, endpoints)) await hooks.endpoints.create({ url: receiver, secret, tenant: `t${n}` });
     const publish = (n) => hooks.publish({ type: TYPE, data: payload(n), tenant: `t${n % endpoints}` });
     return {
       prepare: (count) => fill(count, (numbers) => Promise.all(numbers.map(publish))),
       async deliver() {
-        const worker = await hooks.work({ concurrency: CONCURRENCY });
+        const worker = await hooks.work({ concurrency });
         await worker.idle();
         await worker.stop();
       },
@@ -37,8 +37,8 @@ const senders = {
     };
   },
 
-  async undici({ receiver, secret }) {
-    const pool = new Pool(receiver, { connections: CONCURRENCY });
+  async undici({ receiver, secret, concurrency }) {
+    const pool = new Pool(receiver, { connections: concurrency });
     const key = Buffer.from(secret.slice('whsec_'.length), 'base64');
     let made = 0;
     let events = [];
@@ -63,13 +63,14 @@ const senders = {
         events = range(made, count).map((n) => ({ id: `msg_${n}`, body: body(n) }));
         made += count;
       },
-      deliver: () => Promise.all(range(0, CONCURRENCY).map(loop)),
+      deliver: () => Promise.all(range(0, concurrency).map(loop)),
       close: () => pool.close(),
     };
   },
 };
 
-function delivering(endpoints) {
+/** Both contenders get the same concurrency. */
+function delivering(endpoints, concurrency = CONCURRENCY) {
   return {
     sizes: { jobs: 50_000 },
     contenders: () => Object.keys(senders),
@@ -77,7 +78,7 @@ function delivering(endpoints) {
       const secret = `whsec_${randomBytes(32).toString('base64')}`;
       const child = fork(new URL('../webhook-receiver.js', import.meta.url), [secret], { execArgv: [] });
       const [{ url: receiver }] = await once(child, 'message');
-      const sender = await senders[contender]({ receiver, secret, url, namespace, endpoints });
+      const sender = await senders[contender]({ receiver, secret, url, namespace, endpoints, concurrency });
       const warmUp = Math.ceil(jobs * WARM_UP);
       await sender.prepare(warmUp);
       await sender.deliver();
@@ -95,4 +96,8 @@ function delivering(endpoints) {
   };
 }
 
-export const workloads = { webhooks: delivering(1), 'webhooks-100-endpoints': delivering(100) };
+export const workloads = {
+  webhooks: delivering(1),
+  'webhooks-100-endpoints': delivering(100),
+  'webhooks-500-at-once': delivering(1, 500),
+};
