@@ -8,8 +8,10 @@ import { registerMigrate } from './migrate.ts';
 import { registerMoves } from './moves.ts';
 import { registerPolicy } from './policy.ts';
 import { registerSchedules } from './schedules.ts';
+import { registerServe } from './serve.ts';
 import type { Shell } from './shell.ts';
 import { registerTransfer } from './transfer.ts';
+import { registerWebhooks } from './webhooks.ts';
 import { registerWork } from './work.ts';
 
 /** In the order of the help. Each loads what is heavy only when its command runs. */
@@ -22,8 +24,10 @@ const COMMANDS = [
   registerPolicy,
   registerSchedules,
   registerHealth,
+  registerServe,
   registerMigrate,
   registerTransfer,
+  registerWebhooks,
 ];
 
 export function createProgram(shell: Shell): Command {
