@@ -5,7 +5,7 @@ import { STATE_TONES } from '../vocabulary.ts';
 
 export function StateCounts({ queue, counts }: { queue: string; counts: Counts }) {
   return (
-    <nav class="counts" aria-label="Jobs by state">
+    <nav class="card counts" aria-label="Jobs by state">
       {STATES.map((state) => (
         <a key={state} href={links.tab(queue, 'jobs', { state })}>
           <span>
