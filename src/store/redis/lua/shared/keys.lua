@@ -1,0 +1,51 @@
+-- The keys of one queue. They all begin with KEYS[1], whose hash tag keeps them in one cluster slot.
+
+local function key(name)
+  return KEYS[1] .. ':' .. name
+end
+
+local clock = redis.call('TIME')
+local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+
+-- Later than any real time. It stands for "not without a write".
+local NEVER = 9e15
+
+local function whole(number)
+  return string.format('%d', number)
+end
+
+-- A lane is named by its tenant, a line feed and its key.
+local function tenant_of(lane_name)
+  return string.match(lane_name, '^[^\n]*')
+end
+
+-- unpack fails near 8,000 values.
+local CHUNK = 2000
+
+local function fetch(name, fields)
+  if #fields == 0 then return {} end
+  if #fields <= CHUNK then return redis.call('HMGET', key(name), unpack(fields)) end
+  local values = {}
+  for from = 1, #fields, CHUNK do
+    local some = redis.call('HMGET', key(name), unpack(fields, from, math.min(from + CHUNK - 1, #fields)))
+    for at = 1, #some do values[from + at - 1] = some[at] end
+  end
+  return values
+end
+
+local function least_score(name)
+  return tonumber(redis.call('ZRANGE', key(name), 0, 0, 'WITHSCORES')[2]) or NEVER
+end
+
+local function up_to(name, score, limit)
+  return redis.call('ZRANGE', key(name), '-inf', whole(score), 'BYSCORE', 'LIMIT', 0, limit)
+end
+
+-- The jobs of a batch mostly repeat their neighbour's text, so each reader remembers its last answer.
+local function remembering(read)
+  local last_text, last_value
+  return function(text)
+    if text ~= last_text then last_text, last_value = text, read(text) end
+    return last_value
+  end
+end

@@ -1,0 +1,9 @@
+#!lua flags=allow-oom
+-- Applies changes, each under its fence.
+-- ARGV: see shared/changes.lua.
+-- Result: for each change the new version, 'stale' or 'taken'.
+-- Uses: keys batch gate lane queue job filing changes
+
+local written = apply_changes(1)
+save_queue()
+return written
