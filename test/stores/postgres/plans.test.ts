@@ -1,7 +1,14 @@
-import { expect, test } from 'vitest';
+import { beforeAll, expect, test } from 'vitest';
 import { drive, failure, HOUR, QUEUE, times } from '../../../src/store/conformance/fixture.ts';
-import { freshPlace } from '../../support/clients.ts';
 import { begin, freshName, openBareStore } from './databases.ts';
+import { startServer } from './server.ts';
+
+// On a shared server, the DDL and open transactions of other tests would add pages of their own.
+let server;
+beforeAll(async () => {
+  server = await startServer({ settings: { autovacuum: 'off' } });
+  return () => server.stop();
+});
 
 /** A pool of one that first tries each call, counts the pages that it touches, and undoes it. */
 async function meteredPool(url) {
@@ -74,15 +81,11 @@ test.each([
   ['no statistics', ''],
   ['statistics that say the tables are empty', 'VACUUM ANALYZE'],
 ])('with %s, no call touches more pages for 20,000 more jobs', async (_, command) => {
-  const place = freshPlace();
+  const place = { url: server.url, namespace: 'n' };
   const schema = freshName();
   const { meter, pool } = await meteredPool(place.url);
   const driver = drive(await openBareStore(place, { pool, schema }));
-  const { rows } = await meter.client.query('SELECT tablename FROM pg_tables WHERE schemaname = $1', [schema]);
-  for (const { tablename } of rows) {
-    await meter.client.query(`ALTER TABLE ${schema}.${tablename} SET (autovacuum_enabled = false)`);
-    if (command) await meter.client.query(`${command} ${schema}.${tablename}`);
-  }
+  await meter.client.query(command);
   await driver.store.setLane(QUEUE, { tenant: 't', key: 'closed' }, { paused: true });
   await costs(driver, meter, 'planning');
   const small = await costs(driver, meter, 'small');
@@ -96,10 +99,11 @@ test.each([
   ];
   for (const kind of kinds) await driver.add(...times(4000, kind));
   const large = await costs(driver, meter, 'large');
+  await meter.client.query('DISCARD PLANS');
+  await costs(driver, meter, 'planning again');
+  const replanned = await costs(driver, meter, 'replanned');
   // The indexes are a level deeper. A scan of one kind of job would add over 200 pages, and one for each row far more.
-  expect(
-    Object.keys(small)
-      .filter((call) => large[call] > 2 * small[call] + 40)
-      .map((call) => [call, small[call], large[call]]),
-  ).toEqual([]);
+  for (const [call, pages] of Object.entries(small)) {
+    expect.soft(Math.max(large[call], replanned[call]), call).toBeLessThanOrEqual(2 * pages + 40);
+  }
 });

@@ -1,0 +1,70 @@
+import { execFileSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { connect } from '../../../src/index.ts';
+import { conformance } from '../../../src/store/conformance/suite.ts';
+import { openStore } from '../../../src/store/open.ts';
+import { freshPlace, many, openClient } from '../../support/clients.ts';
+import { scratchFolder } from '../../support/processes.ts';
+import { findProgram } from '../../support/servers.ts';
+import { command, startCluster, startSentinel, startServer } from './server.ts';
+
+async function runsAJob(queue) {
+  expect((await queue.wait((await queue.add({})).id)).state).toBe('succeeded');
+}
+
+test('TLS checks the server, and carries jobs and wake-ups', async () => {
+  const folder = scratchFolder();
+  const [key, cert] = [join(folder, 'key.pem'), join(folder, 'cert.pem')];
+  const request = 'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=test -addext subjectAltName=IP:127.0.0.1';
+  execFileSync(findProgram('openssl', 'openssl'), [...request.split(' '), '-keyout', key, '-out', cert], { stdio: 'ignore' });
+  const server = await startServer({
+    settings: (port) => ['port 0', `tls-port ${port}`, `tls-cert-file ${cert}`, `tls-key-file ${key}`, 'tls-auth-clients no'],
+  });
+  onTestFinished(() => server.stop());
+  const url = server.url.replace('redis', 'rediss');
+  await expect(connect(url)).rejects.toThrow(/self.signed/);
+  const queue = (await openClient({ url }, { poll: '1h', redis: { tls: { ca: readFileSync(cert) } } })).queue('jobs');
+  await (await queue.work(() => {})).idle();
+  await runsAJob(queue);
+});
+
+test('through Sentinel, work goes on after the master is killed', async () => {
+  const { url, options, master, replica, stop } = await startSentinel();
+  onTestFinished(stop);
+  const queue = (await openClient({ url }, { ...options, timeout: '40s' })).queue('jobs');
+  await queue.work(() => {});
+  await runsAJob(queue);
+  await master.kill();
+  await runsAJob(queue);
+  expect(await command(replica.port, 'INFO', 'replication')).toContain('role:master');
+});
+
+describe('a cluster of three', () => {
+  let cluster;
+  beforeAll(async () => {
+    cluster = await startCluster();
+    return cluster.stop;
+  });
+
+  test('spreads queues over its shards, and wakes their workers', async () => {
+    const client = await openClient({ url: cluster.url, namespace: 'spread' }, { poll: '1h' });
+    for (const { data } of many(12)) {
+      const queue = client.queue(`queue-${data.n}`);
+      await (await queue.work(() => {})).idle();
+      await runsAJob(queue);
+    }
+    for (const { port } of cluster.nodes) expect(await command(port, 'KEYS', 'verdictq:{spread:*}:data')).not.toEqual([]);
+    expect((await client.health()).queues).toHaveLength(12);
+  });
+
+  conformance(() => {
+    const { namespace } = freshPlace();
+    return async (suffix = '') => {
+      const store = await openStore(cluster.url, { namespace: namespace + suffix, migrate: true, logger: undefined });
+      onTestFinished(() => store.close());
+      return store;
+    };
+  });
+});
