@@ -9,7 +9,7 @@ const BY_ABORT = { timeout: 'transient', shutdown: 'interrupted', lease_lost: 'l
 
 export function check({ seed, count, entries, jobs, counts, lanes }) {
   const objections = [];
-  const object = (rule, detail) => void objections.push({ rule, detail });
+  const object = (rule, detail, n) => void objections.push({ rule, detail, n });
   const events = groupBy(entries, ({ event }) => event);
   const all = (event) => events.get(event) ?? [];
   const byNumber = (items) => groupBy(items, ({ n }) => n);
@@ -24,7 +24,7 @@ export function check({ seed, count, entries, jobs, counts, lanes }) {
   for (let n = 0; n < count; n += 1) {
     const [job, ...copies] = stored.get(n) ?? [];
     const [ack] = acknowledged.get(n) ?? [];
-    const about = (rule, detail) => object(rule, `job ${n} (${job?.id ?? ack?.id}) ${detail}`);
+    const about = (rule, detail) => object(rule, `job ${n} (${job?.id ?? ack?.id}) ${detail}`, n);
     if (!ack && !doubted.has(n)) about('answered', 'was neither acknowledged nor refused');
     if (copies.length > 0) about('stored once', `is stored ${copies.length + 1} times`);
     else if (ack && (!job || job.id !== ack.id))

@@ -10,6 +10,7 @@ import { check } from './checker.ts';
 import { dealt, surroundingFaults, WORKER_FAULTS } from './faults.ts';
 import { openMember } from './fleet.ts';
 import { openLedger, readLedgers } from './ledger.ts';
+import { weighLosses } from './losses.ts';
 import { startReceiver } from './receiver.ts';
 import { ENDPOINT_LIMIT, LANE_LIMITS, LEASE, PRODUCERS, QUEUES, randomFrom } from './script.ts';
 import { awaitRest, readStore } from './store-view.ts';
@@ -30,6 +31,7 @@ export async function runChaos(given) {
   const ledger = openLedger(folder, 'conductor');
   const undo = [() => ledger.close()];
   let view;
+  let cancelsUndone;
   try {
     const target = await TARGETS[store](NAMESPACE);
     undo.push(() => target.stop());
@@ -37,12 +39,12 @@ export async function runChaos(given) {
     undo.push(() => receiver.down());
     const encryptionKey = randomBytes(32).toString('base64');
     const inspect = async (work) => {
-      const client = await connect(target.url, { namespace: NAMESPACE, timeout: patience + 5000 });
+      const client = await connect(target.url, { namespace: NAMESPACE, timeout: patience + 5000, ...target.options });
       return work(client).finally(() => client.close());
     };
     await inspect((client) => prepare(client, receiver, encryptionKey));
 
-    const settings = { folder, seed, sabotage, encryptionKey, namespace: NAMESPACE };
+    const settings = { folder, seed, sabotage, encryptionKey, namespace: NAMESPACE, storeOptions: target.options };
     const members = (program, count, more) =>
       Promise.all(
         Array.from({ length: count }, async (_, share) => {
@@ -63,8 +65,10 @@ export async function runChaos(given) {
       members('worker', WORKERS),
     ]);
 
-    await storm(given, { target, receiver, producers, workers, ledger });
+    await storm({ only: target.only, ...given }, { target, receiver, producers, workers, ledger });
     view = await inspect(async (client) => {
+      // A job whose cancel was undone would hang again and again.
+      if (target.lossy) cancelsUndone = (await client.queue(QUEUES.job).cancel({ group: 'to cancel' })).count;
       await awaitRest(client, patience);
       return readStore(client);
     });
@@ -73,11 +77,13 @@ export async function runChaos(given) {
   }
 
   const evidence = { seed, count: jobs, entries: readLedgers(folder), ...view };
-  const objections = check(evidence);
+  const found = check(evidence);
+  const { objections, losses } =
+    cancelsUndone === undefined ? { objections: found, losses: {} } : weighLosses(found, evidence, cancelsUndone);
   const kept = objections.length > 0 && !sabotage;
   if (kept) writeFileSync(join(folder, 'store.json'), JSON.stringify(view));
   else rmSync(folder, { recursive: true });
-  return { objections, folder: kept ? folder : undefined, ...summarise(evidence) };
+  return { objections, folder: kept ? folder : undefined, ...summarise(evidence), losses };
 }
 
 async function prepare(client, receiver, encryptionKey) {

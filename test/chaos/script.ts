@@ -61,7 +61,7 @@ const LINGERING_JOBS = [
   [10, { steps: SUCCEEDS, finals: ['succeeded', 'dead/expired'], options: { ttl: 5 } }],
   [5, { steps: SUCCEEDS, finals: SUCCEEDS, work: 1.2 * LEASE }],
   [2, { steps: SUCCEEDS, finals: SUCCEEDS, timesOutOnce: true }],
-  [3, { steps: ['hangs'], finals: ['cancelled'], cancelled: true }],
+  [3, { steps: ['hangs'], finals: ['cancelled'], cancelled: true, options: { group: 'to cancel' } }],
 ];
 
 /** A step is the status that the receiver gives, or `drop` for a connection closed with no answer. */

@@ -42,6 +42,8 @@ export const TARGETS = {
 
   postgres: () => singleServer('postgres'),
   redis: () => singleServer('redis'),
+  'redis-failover': async () => (await import('./failover.ts')).startFailoverTarget(false),
+  'redis-failover-lagging': async () => (await import('./failover.ts')).startFailoverTarget(true),
   nats: () => singleServer('nats'),
 
   async 'nats-cluster'(namespace) {
