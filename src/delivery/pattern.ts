@@ -22,3 +22,8 @@ export function matches(wanted: string, name: string): boolean {
   const lengthFits = parts.at(-1) === '*' ? words.length >= parts.length : words.length === parts.length;
   return lengthFits && parts.every((part, at) => part === '*' || part === words[at]);
 }
+
+/** Of two patterns that match a name, the one with more words that are not `*` says more. */
+export function specificity(wanted: string): number {
+  return wanted.split('.').filter((part) => part !== '*').length;
+}

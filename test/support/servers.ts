@@ -53,11 +53,15 @@ export async function isListening(port) {
 export async function startDaemon(program, args, { ready, ...spawnOptions }) {
   const child = spawn(program, args, { stdio: ['ignore', 'pipe', 'pipe'], ...spawnOptions });
   let output = '';
+  let crash = '';
   for (const stream of [child.stdout, child.stderr]) {
     stream.on('data', (text) => {
       output = (output + text).slice(-4000);
+      // Go says why it dies and then prints every goroutine, which would push the reason out.
+      if (crash || /^(panic|fatal error): /m.test(text)) crash = (crash + text).slice(0, 4000);
     });
   }
+  child.on('close', () => crash && console.error(`${program} crashed:\n${crash}`));
   const kill = () => child.kill('SIGKILL');
   process.setMaxListeners(0).on('exit', kill);
   const exited = once(child, 'exit').finally(() => process.off('exit', kill));

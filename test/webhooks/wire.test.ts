@@ -1,10 +1,7 @@
-import { execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { certificate } from '../support/certificate.ts';
 import { latch } from '../support/clients.ts';
-import { scratchFolder } from '../support/processes.ts';
 import { startReceiver, startSocketServer } from '../support/receiver.ts';
 import { deliver, IN_MEMORY, isSignedBy, newSecret, openHooks } from './outbox.ts';
 
@@ -16,14 +13,6 @@ async function attempt(url, options = {}, settings = {}) {
   const job = await deliver(hooks);
   const [{ verdict, sent, error, detail }] = job.runs;
   return { verdict, sent, code: error?.code, attempts: job.attempts, detail, endpoint: await hooks.endpoints.get(id) };
-}
-
-function certificate() {
-  const folder = scratchFolder();
-  const request = 'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 -keyout key -out cert';
-  const names = ['-subj', '/CN=hooks.test', '-addext', 'subjectAltName=DNS:hooks.test'];
-  execFileSync('openssl', [...request.split(' '), ...names], { cwd: folder, stdio: 'ignore' });
-  return { key: readFileSync(join(folder, 'key'), 'utf8'), cert: readFileSync(join(folder, 'cert'), 'utf8') };
 }
 
 const toLoopback = () => ['127.0.0.1'];
@@ -146,7 +135,7 @@ describe('nothing was sent', () => {
   });
 
   test('if the certificate is not trusted or names another host', async () => {
-    const tls = certificate();
+    const tls = certificate('hooks.test');
     const { port, requests } = await startReceiver(() => 200, tls);
     const trusting = { lookup: toLoopback, ca: tls.cert };
     const [url, other] = [`https://hooks.test:${port}`, `https://other.test:${port}`];

@@ -51,7 +51,7 @@ export function detailOf(exchange: Exchange, secrets: readonly string[] = []): W
   return detail;
 }
 
-function concealed(text: string, secrets: readonly string[]): string {
+export function concealed(text: string, secrets: readonly string[]): string {
   return secrets
     .flatMap((secret) => [secret, JSON.stringify(secret).slice(1, -1), secret.slice(secret.indexOf(' ') + 1)])
     .filter((secret) => secret.length >= SHORTEST_SECRET)

@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import type { Records } from '../../client/internals.ts';
 import { Keyring, type Sealed, unreadable } from '../http/keyring.ts';
+import { SharedCalls } from '../shared-calls.ts';
 import type { Outbox } from './outbox.ts';
-import { SharedCalls } from './shared-calls.ts';
 import type { CallDelivery } from './types.ts';
 
 export interface StoredCallKey {

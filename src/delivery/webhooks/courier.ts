@@ -1,18 +1,18 @@
 import { z } from 'zod';
 import { type Versioned, whenAborted } from '../../client/internals.ts';
-import { VerdictqError } from '../../model/errors.ts';
-import { Snooze, TransientFailure, Undeliverable } from '../../model/verdict.ts';
+import { TransientFailure, Undeliverable } from '../../model/verdict.ts';
 import type { ActiveJob } from '../../worker/handler.ts';
 import { call } from '../http/call.ts';
 import type { Answered } from '../http/exchange.ts';
 import { Sender } from '../http/sender.ts';
 import { signedHeaders } from '../http/signing.ts';
+import { snoozeOnOutage } from '../outage.ts';
+import { SharedCalls } from '../shared-calls.ts';
 import type { CallKeys } from './call-keys.ts';
 import { type Destination, destinationOf } from './destination.ts';
 import { applyEffects, retireLane } from './endpoint-effects.ts';
 import { type Outbox, QUEUE } from './outbox.ts';
 import { destinationOfCall } from './sending.ts';
-import { SharedCalls } from './shared-calls.ts';
 import { type Observation, observed } from './standing.ts';
 import { isEndpointId, pathOf, type StoredEndpoint, toEndpoint } from './stored-endpoint.ts';
 import type { CallDelivery, Delivery } from './types.ts';
@@ -150,12 +150,6 @@ export class Courier {
     const { logger } = this.#outbox.services;
     return work.catch((err) => logger.warn({ err, queue: QUEUE, endpoint }, `An endpoint's state was not saved`));
   }
-}
-
-/** The store's outage is not the receiver's, so it costs no attempt and does not count towards the breaker. */
-function snoozeOnOutage(error: unknown): never {
-  if (!(error instanceof VerdictqError) || error.code !== 'STORE_UNAVAILABLE') throw error;
-  throw new Snooze('1s', { reason: 'The store was unavailable, so the secret was not read', cause: error });
 }
 
 function resultOf({ status }: Answered, { verdicts }: Destination): Observation['result'] {

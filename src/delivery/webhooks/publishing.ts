@@ -1,13 +1,13 @@
-import { createHash } from 'node:crypto';
 import { z } from 'zod';
 import { invalid } from '../../model/errors.ts';
 import { newId } from '../../model/id.ts';
 import { encodeJson, MAX_DATA_BYTES } from '../../model/json.ts';
 import { check, options, time } from '../../model/options.ts';
+import { deliveryOptions } from '../delivery-options.ts';
 import { matches, topic } from '../pattern.ts';
-import { deliveryOptions } from './delivery-options.ts';
+import { SharedCalls } from '../shared-calls.ts';
+import { stableId } from '../stable-id.ts';
 import type { Outbox } from './outbox.ts';
-import { SharedCalls } from './shared-calls.ts';
 import { type StoredEndpoint, shelfOf } from './stored-endpoint.ts';
 import type { EventDelivery, Published, PublishOptions } from './types.ts';
 
@@ -44,7 +44,7 @@ export class Publisher {
     if (json !== undefined) checkJson(json);
 
     const tenant = rest.tenant ?? '';
-    const id = `msg_${idempotencyKey === undefined ? newId(now) : digest([this.#namespace, tenant, idempotencyKey])}`;
+    const id = `msg_${idempotencyKey === undefined ? newId(now) : stableId(this.#namespace, tenant, idempotencyKey)}`;
     const subscribers = await (tx === undefined ? this.#scans.join(tenant) : this.#subscribers(tenant, tx));
     const jobs = subscribers
       .filter(({ events }) => events.some((pattern) => matches(pattern, type)))
@@ -98,8 +98,4 @@ function checkJson(text: string): void {
     throw invalid('publish: json is not valid JSON text.');
   }
   if (!text.isWellFormed()) throw invalid('publish: json has a lone surrogate, which UTF-8 cannot hold. Escape it.');
-}
-
-function digest(parts: string[]): string {
-  return createHash('sha256').update(JSON.stringify(parts)).digest('hex').slice(0, 32);
 }

@@ -1,13 +1,14 @@
 import type { Added } from '../../client/add-buffer.ts';
-import type { AddOptions } from '../../client/adding.ts';
 import type { Moved } from '../../client/moving.ts';
 import type { Queue } from '../../client/queue.ts';
 import type { Duration } from '../../model/duration.ts';
 import type { TenantScope } from '../../model/filter.ts';
+import type { JobOptions } from '../../model/new-job.ts';
 import type { PolicyOptions } from '../../model/policy.ts';
 import type { Job } from '../../model/view.ts';
 import type { WorkOptions } from '../../worker/handler.ts';
 import type { Worker } from '../../worker/worker.ts';
+import type { DeliveryOptions } from '../delivery-options.ts';
 import type { NetworkOptions } from '../http/network.ts';
 import type { Endpoint, Endpoints } from './endpoint-types.ts';
 import type { StatusVerdicts } from './verdicts.ts';
@@ -52,11 +53,6 @@ export interface CallDelivery {
 
 export type Delivery = EventDelivery | CallDelivery;
 
-type DeliveryOptions = Pick<
-  AddOptions,
-  'tenant' | 'idempotencyKey' | 'delay' | 'runAt' | 'ttl' | 'priority' | 'maxAttempts' | 'tx'
->;
-
 export interface PublishOptions extends DeliveryOptions {
   /** Words joined by dots, as in `'invoice.paid'`. */
   type: string;
@@ -75,7 +71,7 @@ export interface Published {
   deliveries: string[];
 }
 
-export interface SendOptions extends DeliveryOptions, Pick<AddOptions, 'group'> {
+export interface SendOptions extends DeliveryOptions, Pick<JobOptions, 'group'> {
   url: string;
   /** Default `'POST'`. */
   method?: string;

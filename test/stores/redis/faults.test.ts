@@ -63,7 +63,10 @@ test('with the server stalled, an add rejects with its id and close returns', as
   const client = await openClient(place, { timeout: 100 });
   await client.queue('jobs').work(() => {});
   proxy.stall();
-  await expect(client.queue('jobs').add({})).rejects.toMatchObject({ code: 'STORE_UNAVAILABLE', ids: [expect.any(String)] });
+  await expect(client.queue('jobs').add({})).rejects.toMatchObject({
+    code: 'STORE_UNAVAILABLE',
+    ids: [expect.any(String)],
+  });
   await client.close();
 });
 
@@ -72,16 +75,29 @@ test('out of memory, adds are refused whole, and a worker still starts and drain
   const queue = await openQueue({ keep: { succeeded: 0 } }, server);
   await queue.addMany(many(300));
   await command(server.port, 'CONFIG', 'SET', 'maxmemory', '1');
-  await expect(queue.addMany(many(5))).rejects.toMatchObject({ code: 'STORE_UNAVAILABLE', message: expect.stringContaining('out of memory') });
+  await expect(queue.addMany(many(5))).rejects.toMatchObject({
+    code: 'STORE_UNAVAILABLE',
+    message: expect.stringContaining('out of memory'),
+  });
   let runs = 0;
-  await (await (await openQueue({ keep: { succeeded: 0 } }, server)).work(() => void runs++, { concurrency: 20 })).idle();
+  await (
+    await (await openQueue({ keep: { succeeded: 0 } }, server)).work(() => void runs++, { concurrency: 20 })
+  ).idle();
   expect(runs).toBe(300);
 });
 
 test('a queue that has been emptied leaves only its control behind', async () => {
   const server = await ownServer();
   const queue = await openQueue({ maxAttempts: 1 }, server);
-  const fields = (n) => ({ tenant: `t${n % 3}`, key: 'k', group: 'g', unique: `u${n}`, idempotencyKey: `i${n}`, bundle: `b${n % 5}`, ttl: '1h' });
+  const fields = (n) => ({
+    tenant: `t${n % 3}`,
+    key: 'k',
+    group: 'g',
+    unique: `u${n}`,
+    idempotencyKey: `i${n}`,
+    bundle: `b${n % 5}`,
+    ttl: '1h',
+  });
   await queue.addMany([...many(30, fields), { data: {}, delay: '1h' }]);
   await (await queue.work(({ data }) => data.n % 2 && Promise.reject(new Error('Down')))).idle();
   await queue.remove({ all: true });

@@ -17,10 +17,19 @@ async function runsAJob(queue) {
 test('TLS checks the server, and carries jobs and wake-ups', async () => {
   const folder = scratchFolder();
   const [key, cert] = [join(folder, 'key.pem'), join(folder, 'cert.pem')];
-  const request = 'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=test -addext subjectAltName=IP:127.0.0.1';
-  execFileSync(findProgram('openssl', 'openssl'), [...request.split(' '), '-keyout', key, '-out', cert], { stdio: 'ignore' });
+  const request =
+    'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=test -addext subjectAltName=IP:127.0.0.1';
+  execFileSync(findProgram('openssl', 'openssl'), [...request.split(' '), '-keyout', key, '-out', cert], {
+    stdio: 'ignore',
+  });
   const server = await startServer({
-    settings: (port) => ['port 0', `tls-port ${port}`, `tls-cert-file ${cert}`, `tls-key-file ${key}`, 'tls-auth-clients no'],
+    settings: (port) => [
+      'port 0',
+      `tls-port ${port}`,
+      `tls-cert-file ${cert}`,
+      `tls-key-file ${key}`,
+      'tls-auth-clients no',
+    ],
   });
   onTestFinished(() => server.stop());
   const url = server.url.replace('redis', 'rediss');
@@ -55,7 +64,8 @@ describe('a cluster of three', () => {
       await (await queue.work(() => {})).idle();
       await runsAJob(queue);
     }
-    for (const { port } of cluster.nodes) expect(await command(port, 'KEYS', 'verdictq:{spread:*}:data')).not.toEqual([]);
+    for (const { port } of cluster.nodes)
+      expect(await command(port, 'KEYS', 'verdictq:{spread:*}:data')).not.toEqual([]);
     expect((await client.health()).queues).toHaveLength(12);
   });
 

@@ -1,8 +1,9 @@
 import { expect, test, vi } from 'vitest';
 import { contextOf } from '../../src/client/internals.ts';
-import { freshPlace } from '../support/clients.ts';
-import { startReceiver } from '../support/receiver.ts';
-import { isSignedBy, newKey, newSecret, openHooks } from './outbox.ts';
+import { openNotify, recorder } from '../notifications/outbox.ts';
+import { isSignedBy, newKey, newSecret, openHooks } from '../webhooks/outbox.ts';
+import { freshPlace } from './clients.ts';
+import { startReceiver } from './receiver.ts';
 
 /** For a store that takes `tx`. `begin(url)` gives `{ tx, end('COMMIT' or 'ROLLBACK') }`. */
 export function testInTransactions(begin) {
@@ -37,5 +38,23 @@ export function testInTransactions(begin) {
       expect(await hooks.deliveries.wait(id)).toMatchObject({ state: 'succeeded' });
     expect(requests.map(({ body }) => JSON.parse(body).data)).toEqual(['COMMIT', 'COMMIT']);
     expect(requests.map((request) => isSignedBy(secret, request))).toEqual([true, true]);
+  });
+
+  test('a notification, its audience and a recipient saved beside it exist only if the transaction commits', async () => {
+    const place = freshPlace();
+    const pager = recorder();
+    const [notify, worker] = [await openNotify({}, place), await openNotify({ channels: { pager } }, place)];
+    await notify.subscriptions.add('news', 'bob');
+    await worker.work();
+    for (const word of ['ROLLBACK', 'COMMIT']) {
+      const { tx, end } = await begin(place.url);
+      await notify.recipients.set({ id: 'ada', name: word }, { tx });
+      await notify.send({ topic: 'news', to: ['ada', 'topic:news'], channels: ['pager'], title: word, tx });
+      expect([(await worker.deliveries.list()).jobs, await worker.recipients.get('ada')]).toEqual([[], undefined]);
+      await end(word);
+    }
+    await expect
+      .poll(() => pager.sent.map(({ title, recipient }) => `${title} ${recipient.name ?? recipient.id}`).toSorted())
+      .toEqual(['COMMIT COMMIT', 'COMMIT bob']);
   });
 }

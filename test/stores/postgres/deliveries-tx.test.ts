@@ -1,6 +1,6 @@
 import pg from 'pg';
 import { onTestFinished } from 'vitest';
-import { testInTransactions } from '../../webhooks/transactions.ts';
+import { testInTransactions } from '../../support/delivery-transactions.ts';
 
 testInTransactions(async (url) => {
   const tx = new pg.Client(url);

@@ -1,9 +1,15 @@
 import { z } from 'zod';
-import { type JobOptions, jobOptions } from '../../model/new-job.ts';
+import type { AddOptions } from '../client/adding.ts';
+import { type JobOptions, jobOptions } from '../model/new-job.ts';
 
 const { tenant, idempotencyKey, delay, runAt, ttl, priority, maxAttempts } = jobOptions.shape;
 
 /** The options of `add` that `publish` and `send` pass on. */
+export type DeliveryOptions = Pick<
+  AddOptions,
+  'tenant' | 'idempotencyKey' | 'delay' | 'runAt' | 'ttl' | 'priority' | 'maxAttempts' | 'tx'
+>;
+
 export const deliveryOptions = {
   tenant,
   idempotencyKey,

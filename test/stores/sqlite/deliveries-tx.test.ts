@@ -1,6 +1,6 @@
 import Database from 'better-sqlite3';
 import { onTestFinished } from 'vitest';
-import { testInTransactions } from '../../webhooks/transactions.ts';
+import { testInTransactions } from '../../support/delivery-transactions.ts';
 
 testInTransactions(async (url) => {
   const tx = new Database(url.slice('sqlite:'.length));

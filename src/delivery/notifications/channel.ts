@@ -1,0 +1,55 @@
+import { z } from 'zod';
+import type { Client } from '../../client/client.ts';
+import type { ActiveJob } from '../../worker/handler.ts';
+import type { Recipient } from './recipient.ts';
+
+export const SEVERITIES = ['info', 'warning', 'critical'] as const;
+export type Severity = (typeof SEVERITIES)[number];
+
+/** One notification, after its template. */
+export interface Item {
+  /** The delivery's id, or for a digest the bundle's. It is the same on every retry, so a channel can drop repeats. */
+  id: string;
+  topic: string;
+  severity: Severity;
+  /** One line, which may be empty. */
+  title: string;
+  body: string;
+  /** Only if a template gives it. */
+  html?: string;
+  data?: unknown;
+  createdAt: Date;
+}
+
+/** What a channel sends. A digest has the `topic` and `data` of its newest item. */
+export interface Message extends Item {
+  recipient: Recipient;
+  /** For a digest, oldest first. */
+  items?: Item[];
+  /** Set if `unsubscribeUrl` is, and the topic is not mandatory. */
+  unsubscribeUrl?: string;
+}
+
+export interface ChannelRun extends Pick<ActiveJob, 'signal' | 'note' | 'attempt'> {
+  client: Client;
+}
+
+/**
+ * A way to reach a recipient.
+ *
+ * @example const pager: Channel = { send: (message, { signal }) => page(message.recipient.id, message.title, signal) };
+ */
+export interface Channel {
+  /** Returning is success, and the value becomes the delivery's `result`. It throws the same verdicts as any handler. */
+  send(message: Message, run: ChannelRun): unknown;
+  /** For a channel whose text has markup: makes users' text literal in `title` and `body`. */
+  escape?(text: string): string;
+}
+
+const NAME_RULE = 'must be a name of 1 to 64 letters, digits, _ and -';
+export const channelName = z.string({ error: NAME_RULE }).regex(/^[\w-]{1,64}$/, NAME_RULE);
+
+export const channel = z.custom<Channel>(
+  (value) => typeof Object(value).send === 'function',
+  'must be an object with send(message), as email({ … }) or inbox() gives',
+);

@@ -1,0 +1,18 @@
+export type { DigestTiming, QuietHours, Weekday } from './calendar.ts';
+export type { Channel, ChannelRun, Item, Message, Severity } from './channel.ts';
+export { type EmailOptions, email } from './channels/email.ts';
+export { inbox } from './channels/inbox.ts';
+export { type SlackOptions, slack } from './channels/slack.ts';
+export { type SmsOptions, sms } from './channels/sms.ts';
+export { type WebhookOptions, webhook } from './channels/webhook.ts';
+export type { Delivery } from './delivery.ts';
+export type { Inbox, InboxItem } from './inbox.ts';
+export { notifications } from './notifications.ts';
+export type { Preferences } from './preferences.ts';
+export type { InlineRecipient, Recipient } from './recipient.ts';
+export type { Recipients } from './recipients.ts';
+export type { Preference } from './rules.ts';
+export type { Subscriptions } from './subscriptions.ts';
+export type { Template, TemplateName } from './template.ts';
+export type { Templates } from './templates.ts';
+export type { Notification, Notifications, NotificationsOptions, ResolveAudience } from './types.ts';

@@ -1,0 +1,111 @@
+import { expect, test } from 'vitest';
+import { email } from '../../src/delivery/notifications/index.ts';
+import { certificate } from '../support/certificate.ts';
+import { startSocketServer } from '../support/receiver.ts';
+import { refuse, startSmtp } from '../support/smtp.ts';
+import { deliver, IN_MEMORY, openNotify, outcome } from './outbox.ts';
+
+const PASSWORD = 'p@ss word/1';
+const withLogin = (url) => url.replace('//', `//shop:${encodeURIComponent(PASSWORD)}@`);
+
+async function openMailer(settings, options = {}) {
+  const channels = { email: email({ from: 'Shop <shop@example.com>', ...settings }) };
+  const notify = await openNotify({ channels, maxAttempts: 1, ...options }, IN_MEMORY);
+  await notify.work();
+  const mail = async (given = {}) => (await deliver(notify, { to: { email: 'ada@example.com' }, ...given }))[0];
+  return { ...notify, mail };
+}
+
+const refusing = (hook, status) => ({ [hook]: (...given) => given.at(-1)(refuse(status, `Not ${PASSWORD}`)) });
+
+test.each([
+  ['421 as the greeting', refusing('onConnect', 421), 'dead 1 no smtp_421', 'transient'],
+  ['454 to the login', refusing('onAuth', 454), 'dead 1 no smtp_454', 'transient'],
+  ['a wrong password', refusing('onAuth', 535), 'parked 0 no smtp_535', 'undeliverable'],
+  ['530 to the sender', refusing('onMailFrom', 530), 'parked 0 no smtp_530', 'undeliverable'],
+  ['553 to the sender', refusing('onMailFrom', 553), 'parked 0 no smtp_553', 'undeliverable'],
+  ['451 to the sender', refusing('onMailFrom', 451), 'dead 1 no smtp_451', 'transient'],
+  ['530 to the recipient', refusing('onRcptTo', 530), 'parked 0 no smtp_530', 'undeliverable'],
+  ['a size limit', { size: 10 }, 'dead 1 no EMESSAGE', 'permanent'],
+  ['451 to the message', { afterData: () => refuse(451) }, 'dead 1 yes smtp_451', 'transient'],
+  ['554 to the message', { afterData: () => refuse(554) }, 'dead 1 yes smtp_554', 'permanent'],
+  ['a connection dropped after the message', { afterData: () => 'drop' }, 'dead 1 maybe ECONNECTION', 'transient'],
+])('%s', async (_, server, expected, verdict) => {
+  const smtp = await startSmtp({ onAuth: (_login, _session, done) => done(null, { user: 1 }), ...server });
+  const job = await (await openMailer({ url: withLogin(smtp.url) })).mail();
+  expect([outcome(job), job.runs[0].verdict]).toEqual([expected, verdict]);
+  expect(smtp.mails).toHaveLength(job.sent === 'no' ? 0 : 1);
+  expect(JSON.stringify(job)).not.toContain(PASSWORD);
+});
+
+test('a connection dropped before the message, or a server that never greets, has sent nothing', async () => {
+  const smtp = await startSmtp({ onRcptTo: () => smtp.dropAll() });
+  expect(outcome(await (await openMailer({ url: smtp.url })).mail())).toBe('dead 1 no ECONNECTION');
+  const silent = await startSocketServer(() => {});
+  const mailer = await openMailer({ url: `smtp://127.0.0.1:${silent.port}` }, { timeout: 300 });
+  expect(outcome(await mailer.mail())).toBe('dead 1 no timeout');
+});
+
+test('STARTTLS is used when offered, checks the certificate, and parks when required and missing', async () => {
+  const { key, cert } = certificate('127.0.0.1');
+  const [secure, plain] = [await startSmtp({ key, cert, disabledCommands: [] }), await startSmtp()];
+  const attempt = async (settings) => outcome(await (await openMailer(settings)).mail());
+  expect(await attempt({ url: secure.url })).toMatch(/^dead 1 no /);
+  expect(await attempt({ url: secure.url, ca: cert })).toBe('succeeded 1 yes');
+  expect(await attempt({ url: plain.url, requireTLS: true })).toBe('parked 0 no smtp_500');
+  expect([secure.mails.map((mail) => mail.secure), plain.mails]).toEqual([[true], []]);
+});
+
+test('a retry has the same Message-ID, and the mail offers one-click unsubscribe', async () => {
+  const logins = [];
+  const smtp = await startSmtp({
+    afterData: () => (smtp.mails.length === 1 ? 'drop' : undefined),
+    onAuth: ({ password }, _, done) => done(null, { user: logins.push(password) }),
+  });
+  const options = { maxAttempts: 2, backoff: 0, unsubscribeUrl: 'https://shop.test/stop' };
+  const mailer = await openMailer({ url: withLogin(smtp.url) }, options);
+  const job = await mailer.mail();
+  expect(smtp.mails.map(({ headers }) => headers['message-id'])).toEqual(Array(2).fill(`<${job.id}@example.com>`));
+  expect(logins).toEqual([PASSWORD, PASSWORD]);
+
+  const { headers } = smtp.mails[1];
+  expect(headers['list-unsubscribe-post']).toBe('List-Unsubscribe=One-Click');
+  const request = { method: 'POST', body: headers['list-unsubscribe-post'] };
+  await mailer.handleUnsubscribe(new Request(headers['list-unsubscribe'].slice(1, -1), request));
+  expect(outcome(await mailer.mail())).toBe('suppressed 0 no opted_out');
+});
+
+test('a connection is kept, one that the server closed costs no attempt, and closing leaves none open', async () => {
+  const smtp = await startSmtp();
+  const mailer = await openMailer({ url: smtp.url });
+  const jobs = [await mailer.mail(), await mailer.mail()];
+  expect(smtp.connections()).toBe(1);
+  smtp.dropAll();
+  expect([...jobs, await mailer.mail()].map(outcome)).toEqual(Array(3).fill('succeeded 1 yes'));
+  await mailer.client.close();
+  await expect.poll(() => smtp.sockets.size, { timeout: 3000 }).toBe(0);
+});
+
+test.each([
+  ['Hi\r\nBcc: eve@example.com', 'Hi Bcc: eve@example.com'],
+  ['=?utf-8?B?SGk=?= <b>', '=?utf-8?B?SGk=?= <b>'],
+  ['x'.repeat(999), 'x'.repeat(999)],
+])('subject %# stays text', async (title, subject) => {
+  const smtp = await startSmtp();
+  await (await openMailer({ url: smtp.url })).mail({ title, body: '\r\n.\r\nQUIT\r\n' });
+  const [{ to, headers, raw }] = smtp.mails;
+  const decoded = headers.subject.replace(/=\?UTF-8\?B\?(.*?)\?= ?/gi, (_, word) => atob(word));
+  expect([decoded, to, headers.bcc]).toEqual([subject, ['ada@example.com'], undefined]);
+  expect(raw).toContain('QUIT');
+  expect(Math.max(...raw.split('\r\n').map((line) => line.length))).toBeLessThan(100);
+});
+
+test.each([
+  [{ url: `smtp://shop:se/cret@mail.test` }, 'Percent-encode'],
+  [{ url: 'https://shop:secret@mail.test' }, 'smtp://'],
+  [{ from: 'a@example.com, b@example.com' }, 'from must be one address'],
+])('%j is refused without being repeated', (given, cause) => {
+  const make = () => email({ url: 'smtp://mail.test', from: 'a@example.com', ...given });
+  expect(make).toThrow(cause);
+  expect(make).not.toThrow('cret');
+});

@@ -1,0 +1,104 @@
+import { expect, test } from 'vitest';
+import { inbox } from '../../src/delivery/notifications/index.ts';
+import { deliver, IN_MEMORY, openNotify, outcome, recorder } from './outbox.ts';
+
+async function openWorking(...templates) {
+  const pager = recorder();
+  const notify = await openNotify({ channels: { pager } }, IN_MEMORY);
+  for (const template of templates) await notify.templates.set(template);
+  await notify.work();
+  const message = (notification) => deliver(notify, notification).then(() => pager.sent.at(-1));
+  return { ...notify, message, sent: pager.sent };
+}
+
+test('a template is chosen by tenant, topic, channel and locale, and falls back to the text that was sent', async () => {
+  const notify = await openWorking(
+    { topic: 'order.*', title: 'any order' },
+    { topic: 'order.*', locale: 'de', title: 'de' },
+    { topic: 'order.*', locale: 'de-CH', title: 'de-CH' },
+    { topic: 'order.paid', title: 'paid' },
+    { topic: 'order.paid', channel: 'pager', title: 'paid pager' },
+    { topic: 'order.sent', channel: 'email', title: 'sent email' },
+    { topic: 'order.sent', tenant: 'acme', title: 'acme' },
+  );
+  const cases = [
+    ['order.sent', undefined, undefined, 'any order'],
+    ['order.sent', 'de-AT', undefined, 'de'],
+    ['order.sent', 'de-CH', undefined, 'de-CH'],
+    ['order.sent', 'den', undefined, 'any order'],
+    ['order.paid', 'de', undefined, 'paid pager'],
+    ['order.sent', 'de', 'acme', 'acme'],
+    ['order.lost', 'de', 'acme', 'de'],
+    ['news', 'de', undefined, 'Hello'],
+  ];
+  for (const [topic, locale, tenant, title] of cases) {
+    const message = await notify.message({ topic, tenant, to: { id: 'ada', locale }, body: 'Own' });
+    expect(message).toMatchObject({ title, body: 'Own' });
+  }
+  expect(await notify.templates.delete({ topic: 'order.paid', channel: 'pager' })).toBe(true);
+  expect((await notify.message({ topic: 'order.paid' })).title).toBe('paid');
+  expect(await notify.templates.list({ tenant: 'acme' })).toEqual([
+    { topic: 'order.sent', tenant: 'acme', title: 'acme' },
+  ]);
+});
+
+test(`users' text is escaped once in HTML, is literal elsewhere, and is never Liquid`, async () => {
+  const html = `<p title="{{ body }}">{{ body | escape }}|{{ body | newline_to_br }}|{{ data.list }}|{{ data.safe | raw }}`;
+  const notify = await openWorking({ topic: '*', title: 'Re: {{ body }}', body: '{{ body }}', html });
+  const body = `<b>"{{ 1 }}"\r\n&`;
+  const text = '&lt;b&gt;&quot;{{ 1 }}&quot;';
+  expect(await notify.message({ body, data: { list: ['<', ['>']], safe: '<hr>' } })).toMatchObject({
+    title: 'Re: <b>"{{ 1 }}" &',
+    body,
+    html: `<p title="${text}\r\n&amp;">${text}\r\n&amp;|${text}<br />\n&amp;|&lt;&gt;|<hr>`,
+  });
+});
+
+test(`a digest uses its own template, or else lists its items as theirs give them`, async () => {
+  const notify = await openWorking({ topic: '*', title: '{{ data.who }} wrote' });
+  const digestOf = async (...names) => {
+    await notify.deliveries.pause();
+    const news = { topic: 'news', to: 'ada', digest: { window: 1 } };
+    const sends = await Promise.all(names.map((who) => notify.send({ ...news, data: { who } })));
+    await notify.deliveries.resume();
+    await notify.deliveries.wait(sends[0].deliveries[0]);
+    return notify.sent.at(-1);
+  };
+  expect(await digestOf('Bob', 'Eve')).toMatchObject({ title: '2 notifications', body: 'Bob wrote\n\nEve wrote' });
+  const html = '{% for item in items %}<li>{{ item.data.who }}{% endfor %}';
+  await notify.templates.set({ topic: 'news', digest: true, title: '{{ items.size }} comments', html });
+  expect(await digestOf('<Bob>', 'Eve')).toMatchObject({ title: '2 comments', html: '<li>&lt;Bob&gt;<li>Eve' });
+});
+
+test.each([
+  ['{{ data.missing }}', 'undefined variable: data.missing'],
+  ['{% for a in (1..3000) %}{{ body }}{% endfor %}', 'more than a million characters'],
+  ['{% for a in (1..100000000) %}{% endfor %}', 'limit exceeded'],
+  ['{{ data.constructor }}', 'undefined variable'],
+])('a template that breaks on %s parks the delivery until it is mended', async (body, cause) => {
+  const notify = await openWorking({ topic: 'news', body });
+  const [job] = await deliver(notify, { data: {}, body: 'x'.repeat(1000) });
+  expect([outcome(job), job.error.message]).toEqual(['parked 0 no template_broken', expect.stringContaining(cause)]);
+  await notify.templates.set({ topic: 'news', body: '{{ data.missing | default: "Mended" }}' });
+  await notify.deliveries.release(job.id);
+  await expect.poll(() => notify.sent.map((message) => message.body)).toEqual(['Mended']);
+});
+
+test.each([
+  '{% if a %}',
+  '{{ a | shout }}',
+  `{% include 'package.json' %}`,
+  '{% echo body %}',
+  '{% liquid echo body %}',
+])('%s is refused when it is saved', async (html) => {
+  await expect(openWorking({ topic: '*', html })).rejects.toThrow('html is not valid Liquid');
+});
+
+test('the largest digest still fits in the inbox, with every item', async () => {
+  const notify = await openNotify({ channels: { inbox: inbox() } }, IN_MEMORY);
+  const news = { topic: 'news', to: 'ada', body: '\u0001'.repeat(10_000), digest: { window: 1 } };
+  const sends = await Promise.all(Array.from({ length: 100 }, () => notify.send(news)));
+  await notify.work();
+  expect(outcome(await notify.deliveries.wait(sends[0].deliveries[0]))).toBe('succeeded 1 yes');
+  expect((await notify.inbox.list('ada')).items.map(({ items }) => items.length)).toEqual([100]);
+});
