@@ -109,3 +109,11 @@ export function unlessMissing(error: unknown): undefined {
 function along(error: unknown, kind: new (...parameters: never[]) => Error): boolean {
   return error instanceof kind || (error instanceof Error && along(error.cause, kind));
 }
+
+/**
+ * Whether a stream may be asked for a message. nats-server 2.9.10 lists a stream before its storage is set up, and
+ * crashes if it is asked then. One that has stored a message is past that.
+ */
+export function hasMessages(state: { last_seq: number } | undefined): boolean {
+  return state !== undefined && state.last_seq > 0;
+}

@@ -1,6 +1,6 @@
 import type { StreamState } from '@nats-io/jetstream';
 import { nuid } from '@nats-io/transport-node';
-import { unlessMissing, unlessOvertaken } from './faults.ts';
+import { hasMessages, unlessMissing, unlessOvertaken } from './faults.ts';
 import type { QueueNames } from './names.ts';
 import type { Namespace } from './namespace.ts';
 import { type Part, readPart, split } from './parts.ts';
@@ -55,6 +55,7 @@ export class Log {
   readonly names: QueueNames;
   readonly namespace: Namespace;
   #creating: Promise<void> | undefined;
+  #written = false;
 
   constructor(namespace: Namespace, queue: string) {
     this.namespace = namespace;
@@ -78,9 +79,13 @@ export class Log {
   /** The text of the last entry of a kind, unless that does not count. */
   async latest(kind: 'holder' | 'base'): Promise<string | undefined> {
     const { stream, log } = this.names;
+    this.#written ||= hasMessages(await this.extent());
+    if (!this.#written) return undefined;
     const message = await this.namespace.link.ask(({ streams }) =>
       streams.getMessage(stream, { last_by_subj: `${log}.${kind}` }).catch(unlessMissing),
     );
+    // The stream may have been deleted, and be about to be made again.
+    this.#written = Boolean(message);
     if (!message) return undefined;
     const part = readPart(message.data);
     return counts({ seq: message.seq, part }) ? part.bytes.toString() : undefined;

@@ -2,7 +2,7 @@ import { DiscardPolicy, StorageType, type StreamConfig } from '@nats-io/jetstrea
 import { VerdictqError } from '../../model/errors.ts';
 import { type Format, needsMigration, type Opening } from '../opening.ts';
 import { StoreClock } from '../store-clock.ts';
-import { unlessMissing } from './faults.ts';
+import { hasMessages, unlessMissing } from './faults.ts';
 import type { Link } from './link.ts';
 import { Names } from './names.ts';
 
@@ -81,8 +81,9 @@ export class Namespace {
     const { link, names } = this;
     const info = await link.ask(({ streams }) => streams.info(names.stream).catch(unlessMissing));
     this.#replicas = replicas ?? info?.config.num_replicas ?? 1;
-    const stored =
-      info && (await link.ask(({ streams }) => streams.getMessage(names.stream, { last_by_subj: names.format })));
+    const stored = hasMessages(info?.state)
+      ? await link.ask(({ streams }) => streams.getMessage(names.stream, { last_by_subj: names.format }))
+      : undefined;
     if (!needsMigration(stored?.json<Format>() ?? { version: 0, usableFrom: 0 }, FORMAT.version, opening)) return;
     await this.createStream({
       name: names.stream,

@@ -1,13 +1,13 @@
-import { execFileSync } from 'node:child_process';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { inspect } from 'node:util';
 import { nkeys } from '@nats-io/transport-node';
 import { expect, test } from 'vitest';
 import { connect } from '../../../src/index.ts';
+import { certificate } from '../../support/certificate.ts';
 import { freshPlace, many, openClient, openQueue } from '../../support/clients.ts';
 import { scratchFolder } from '../../support/processes.ts';
-import { findProgram, freePort } from '../../support/servers.ts';
+import { freePort } from '../../support/servers.ts';
 import { behindProxy, openAdmin, openDriver, ownServer, streamOf } from './admin.ts';
 
 async function expectToWork(url, nats = {}) {
@@ -80,26 +80,11 @@ test('names the permissions that a user needs, and needs no others', async () =>
 });
 
 test('checks the certificate of a TLS server, presents its own, and never falls back to plain text', async () => {
-  const [certFile, keyFile] = ['cert.pem', 'key.pem'].map((name) => join(scratchFolder(), name));
-  const request = 'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 1 -subj /CN=localhost';
-  execFileSync(
-    findProgram('openssl', 'openssl'),
-    [
-      ...request.split(' '),
-      '-addext',
-      'subjectAltName=DNS:localhost,IP:127.0.0.1',
-      '-out',
-      certFile,
-      '-keyout',
-      keyFile,
-    ],
-    { stdio: 'ignore' },
-  );
+  const { cert, key, certFile, keyFile } = certificate('localhost', '127.0.0.1');
   const { server } = await ownServer({
     config: `tls { cert_file: "${certFile}", key_file: "${keyFile}", ca_file: "${certFile}", verify: true }`,
   });
   const url = `tls://127.0.0.1:${server.port}`;
-  const [cert, key] = [certFile, keyFile].map((file) => readFileSync(file, 'utf8'));
   await expectToWork(url, { tls: { ca: cert, cert, key } });
   await expectToWork(`${url}?${new URLSearchParams({ caFile: certFile, certFile, keyFile })}`);
   await expectRefusal(url, {}, /certificate/);
@@ -194,4 +179,20 @@ test('diagnose warns of one replica, and finds a limit that would discard jobs',
   expect(await levels()).toEqual({ version: 'ok', durability: 'warning', replicas: 'warning', eviction: 'ok' });
   await (await openAdmin(place)).streams.update(streamOf(place), { max_age: 86_400e9 });
   expect(await levels()).toMatchObject({ eviction: 'danger' });
+});
+
+test('clients that race to create a namespace and its queues do not crash the server', async () => {
+  const { server } = await ownServer();
+  for (let round = 0; round < 10; round += 1) {
+    const clients = await Promise.all([0, 1, 2].map(() => openClient({ url: server.url, namespace: `n${round}` })));
+    for (let name = 0; name < 5; name += 1) {
+      const [adder, ...readers] = clients.map((client) => client.queue(`q${name}`));
+      const reading = readers.map(async (queue) => {
+        while ((await queue.counts()).ready === 0);
+      });
+      await Promise.all([adder.add({}), ...reading]);
+    }
+    await Promise.all(clients.map((client) => client.close()));
+  }
+  expect(server.output()).not.toContain('goroutine');
 });

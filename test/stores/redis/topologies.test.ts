@@ -1,13 +1,9 @@
-import { execFileSync } from 'node:child_process';
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { connect } from '../../../src/index.ts';
 import { conformance } from '../../../src/store/conformance/suite.ts';
 import { openStore } from '../../../src/store/open.ts';
+import { certificate } from '../../support/certificate.ts';
 import { freshPlace, many, openClient } from '../../support/clients.ts';
-import { scratchFolder } from '../../support/processes.ts';
-import { findProgram } from '../../support/servers.ts';
 import { command, startCluster, startSentinel, startServer } from './server.ts';
 
 async function runsAJob(queue) {
@@ -15,26 +11,20 @@ async function runsAJob(queue) {
 }
 
 test('TLS checks the server, and carries jobs and wake-ups', async () => {
-  const folder = scratchFolder();
-  const [key, cert] = [join(folder, 'key.pem'), join(folder, 'cert.pem')];
-  const request =
-    'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=test -addext subjectAltName=IP:127.0.0.1';
-  execFileSync(findProgram('openssl', 'openssl'), [...request.split(' '), '-keyout', key, '-out', cert], {
-    stdio: 'ignore',
-  });
+  const { cert, certFile, keyFile } = certificate('127.0.0.1');
   const server = await startServer({
     settings: (port) => [
       'port 0',
       `tls-port ${port}`,
-      `tls-cert-file ${cert}`,
-      `tls-key-file ${key}`,
+      `tls-cert-file ${certFile}`,
+      `tls-key-file ${keyFile}`,
       'tls-auth-clients no',
     ],
   });
   onTestFinished(() => server.stop());
   const url = server.url.replace('redis', 'rediss');
   await expect(connect(url)).rejects.toThrow(/self.signed/);
-  const queue = (await openClient({ url }, { poll: '1h', redis: { tls: { ca: readFileSync(cert) } } })).queue('jobs');
+  const queue = (await openClient({ url }, { poll: '1h', redis: { tls: { ca: cert } } })).queue('jobs');
   await (await queue.work(() => {})).idle();
   await runsAJob(queue);
 });
