@@ -10,6 +10,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { connect, PermanentFailure, TransientFailure, Undeliverable } from 'verdictq';
 import { z } from 'zod';
+import { sendNotifications } from './notification.js';
 import { startOrigin } from './origin.js';
 import { sendWebhook } from './webhook.js';
 
@@ -69,6 +70,7 @@ const outcome = { purged: counts.succeeded, dead: counts.dead, parked: counts.pa
 console.log(`${outcome.purged} purged, ${outcome.dead} dead, ${outcome.parked} parked and never tried.`);
 
 await sendWebhook(client, outcome);
+await sendNotifications(client, purges);
 
 console.log('\n$ verdictq health');
 verdictq('health');

@@ -1,10 +1,11 @@
 import type { Command } from 'commander';
+import { clipped } from '../model/text.ts';
 import type { HealthOptions } from '../operations/health.ts';
 import type { FailureGroup, Health } from '../operations/report.ts';
 import { pastMoment } from './flags.ts';
 import { errorText } from './job-text.ts';
 import { EXIT, type Shell } from './shell.ts';
-import { clipped, lengthText, table } from './table.ts';
+import { lengthText, table } from './table.ts';
 import { printable } from './terminal.ts';
 
 export function registerHealth(program: Command, shell: Shell): void {

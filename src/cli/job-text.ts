@@ -1,6 +1,7 @@
 import type { JobError } from '../model/history.ts';
+import { clipped } from '../model/text.ts';
 import type { Job, Run } from '../model/view.ts';
-import { cellText, clipped, counted, fields, lengthText, table } from './table.ts';
+import { cellText, counted, fields, lengthText, table } from './table.ts';
 
 export function jobTable(jobs: readonly Job[]): string[] {
   return table(jobs, {

@@ -1,10 +1,11 @@
 import type { Command } from 'commander';
 import type { Lane, LanesOptions } from '../client/lanes.ts';
 import type { Queue } from '../client/queue.ts';
+import { clipped } from '../model/text.ts';
 import { positiveInteger } from './flags.ts';
 import { limitsText } from './limit-text.ts';
 import type { Shell } from './shell.ts';
-import { clipped, table } from './table.ts';
+import { table } from './table.ts';
 
 export interface LaneFlags {
   tenant?: string;

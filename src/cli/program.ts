@@ -6,6 +6,7 @@ import { registerJobs } from './jobs.ts';
 import { registerLanes } from './lanes.ts';
 import { registerMigrate } from './migrate.ts';
 import { registerMoves } from './moves.ts';
+import { registerNotify } from './notify.ts';
 import { registerPolicy } from './policy.ts';
 import { registerSchedules } from './schedules.ts';
 import { registerServe } from './serve.ts';
@@ -28,6 +29,7 @@ const COMMANDS = [
   registerMigrate,
   registerTransfer,
   registerWebhooks,
+  registerNotify,
 ];
 
 export function createProgram(shell: Shell): Command {

@@ -1,8 +1,9 @@
 import type { Command } from 'commander';
 import { VerdictqError } from '../model/errors.ts';
 import type { TenantScope } from '../model/filter.ts';
+import { clipped } from '../model/text.ts';
 import type { Shell } from './shell.ts';
-import { clipped, lengthText, table } from './table.ts';
+import { lengthText, table } from './table.ts';
 
 export function registerSchedules(program: Command, shell: Shell): void {
   program

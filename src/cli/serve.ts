@@ -1,5 +1,4 @@
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
 import { createServer, type Server } from 'node:http';
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { Client } from '../client/client.ts';
@@ -7,6 +6,7 @@ import { invalid } from '../model/errors.ts';
 import type { HandlerOptions, Token } from '../server/index.ts';
 import { list } from './flags.ts';
 import type { Shell } from './shell.ts';
+import { readTextFile } from './text-file.ts';
 import { loadModule } from './user-module.ts';
 
 interface Flags {
@@ -25,7 +25,7 @@ export function registerServe(program: Command, shell: Shell): void {
     .command('serve')
     .helpGroup('Operations:')
     .description('serve the dashboard, the HTTP API and /metrics; with no module, deliver webhooks too')
-    .argument('[module]', 'starts your workers, and may return { queues, webhooks }')
+    .argument('[module]', 'starts your workers, and may return { queues, webhooks, notifications }')
     .addOption(new Option('--port <n>', '0 picks a free one').env('VERDICTQ_PORT').argParser(port).default(7878))
     .addOption(
       new Option('--host <address>', 'any but loopback needs a token').env('VERDICTQ_HOST').default('127.0.0.1'),
@@ -44,12 +44,12 @@ async function serve(shell: Shell, module: string | undefined, flags: Flags): Pr
   if (module !== undefined && flags.allow) throw invalid('With a module, give allow to webhooks() there, not --allow.');
   const start = module === undefined ? undefined : await loadModule(module);
   const client = await shell.connect({ create: true });
-  const { queues, webhooks }: HandlerOptions = start
+  const { queues, webhooks, notifications }: HandlerOptions = start
     ? Object(await start(client))
     : await deliverWebhooks(client, flags);
 
   const { createHandler } = await import('../server/index.ts');
-  const server = createServer(createHandler(client, { tokens, queues, webhooks }).node);
+  const server = createServer(createHandler(client, { tokens, queues, webhooks, notifications }).node);
   const url = await listen(server, flags);
   shell.print({ url }, () => [
     `Dashboard  ${url}/`,
@@ -82,7 +82,7 @@ async function readTokens({ token, tokens: file, host }: Flags): Promise<Token[]
 }
 
 function readJson(file: string): unknown {
-  const text = readFileSync(file, 'utf8');
+  const text = readTextFile(file);
   try {
     return JSON.parse(text);
   } catch {

@@ -38,10 +38,6 @@ export function cellText(cell: Cell): string {
   return cell ? printable(cell) : '-';
 }
 
-export function clipped(text: string | undefined, length: number): string | undefined {
-  return text && text.length > length ? `${text.slice(0, length - 1).toWellFormed()}…` : text;
-}
-
 /** As in "1 job" and "1,200 jobs". */
 export function counted(count: number, noun: string): string {
   return `${cellText(count)} ${noun}${count === 1 ? '' : 's'}`;

@@ -9,10 +9,11 @@ import type {
   RotateOptions,
 } from '../delivery/webhooks/index.ts';
 import { invalid, VerdictqError } from '../model/errors.ts';
+import { clipped } from '../model/text.ts';
 import { duration, list, positiveInteger, rate } from './flags.ts';
 import { limitsText } from './limit-text.ts';
 import { EXIT, type Shell } from './shell.ts';
-import { clipped, counted, fields, table } from './table.ts';
+import { counted, fields, table } from './table.ts';
 import { headersFrom, openHooks, repeated } from './webhooks-input.ts';
 
 interface Scope {

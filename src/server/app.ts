@@ -61,6 +61,9 @@ export function createApp(backend: Backend, { admit, basePath, maxBodyBytes }: A
     app.all(path, () => errorResponse(new Refusal('METHOD_NOT_ALLOWED', `This path takes ${allow}.`), { allow }));
   }
 
+  // Its link is its token.
+  app.all('/unsubscribe', ({ req }) => backend.notifications.handleUnsubscribe(req.raw));
+
   // These need no token, since they hold no data.
   let page: Page | undefined;
   let document: object | undefined;

@@ -2,6 +2,7 @@ import { getRequestListener } from '@hono/node-server';
 import { z } from 'zod';
 import type { Client } from '../client/client.ts';
 import type { Queue } from '../client/queue.ts';
+import { type Notifications, notifications } from '../delivery/notifications/index.ts';
 import { type Webhooks, webhooks } from '../delivery/webhooks/index.ts';
 import { callback, check, options, whole } from '../model/options.ts';
 import { type Authenticate, admission, hostList, type Token, tokenList } from './access.ts';
@@ -23,6 +24,8 @@ export interface HandlerOptions {
   queues?: readonly Queue[];
   /** Default: `webhooks(client)`. The handler starts no worker. */
   webhooks?: Webhooks;
+  /** Default: `notifications(client)`, which has no channels for a request to default to. */
+  notifications?: Notifications;
   /** The largest request body. Default 2 MiB. */
   maxBodyBytes?: number;
 }
@@ -48,6 +51,7 @@ const handlerOptions = options({
     .default('/'),
   queues: z.array(madeBy<Queue>('client.queue()', 'addMany')).default([]),
   webhooks: madeBy<Webhooks>('webhooks(client)', 'publish').optional(),
+  notifications: madeBy<Notifications>('notifications(client)', 'handleUnsubscribe').optional(),
   maxBodyBytes: whole(1, 64 * 1024 * 1024).default(2 * 1024 * 1024),
 });
 
@@ -66,6 +70,7 @@ export function createHandler(client: Client, given: HandlerOptions = {}): HttpH
       client,
       queue: (name) => handles.get(name) ?? client.queue(name),
       webhooks: settings.webhooks ?? webhooks(client),
+      notifications: settings.notifications ?? notifications(client),
     },
     { ...settings, admit: admission(settings) },
   );

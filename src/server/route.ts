@@ -1,6 +1,7 @@
 import type { z } from 'zod';
 import type { Client } from '../client/client.ts';
 import type { Queue } from '../client/queue.ts';
+import type { Notifications } from '../delivery/notifications/index.ts';
 import type { Webhooks } from '../delivery/webhooks/index.ts';
 import { check, options } from '../model/options.ts';
 import type { Grant } from './access.ts';
@@ -12,6 +13,7 @@ export interface Backend {
   client: Client;
   queue(name: string): Queue;
   webhooks: Webhooks;
+  notifications: Notifications;
 }
 
 /** A request that has been admitted and read. */

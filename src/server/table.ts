@@ -1,8 +1,11 @@
 import type { Route } from './route.ts';
 import { controlRoutes } from './routes/controls.ts';
+import { inboxRoutes } from './routes/inbox.ts';
 import { jobRoutes } from './routes/jobs.ts';
 import { moveRoutes } from './routes/moves.ts';
+import { notificationRoutes } from './routes/notifications.ts';
 import { operationRoutes } from './routes/operations.ts';
+import { recipientRoutes } from './routes/recipients.ts';
 import { scheduleRoutes } from './routes/schedules.ts';
 import { webhookRoutes } from './routes/webhooks.ts';
 
@@ -14,6 +17,9 @@ export const sections: Record<string, Route[]> = {
   'Queues and lanes': controlRoutes,
   Schedules: scheduleRoutes,
   Webhooks: webhookRoutes,
+  Notifications: notificationRoutes,
+  Recipients: recipientRoutes,
+  Inbox: inboxRoutes,
 };
 
 export const routes = Object.values(sections).flat();

@@ -11,6 +11,8 @@ export interface TripHost extends SettlementHost {
   readonly capacity: number;
   /** How many more runs could start now. */
   readonly room: number;
+  /** It has given up on the store, and what is unwritten waits out its lease. */
+  readonly stopped: boolean;
   claimed(runs: Run[], report: Claim): void;
   /** A trip has come back, well or not. */
   returned(): void;
@@ -147,7 +149,9 @@ export class Trips {
         sentAt = timers.elapsed();
         return store.claim(queue, { ...request, repeat });
       })
-      .catch((err) => context.logger.error({ err, queue }, 'The store refused a claim'));
+      .catch((err) => {
+        if (!this.#host.stopped) context.logger.error({ err, queue }, 'The store refused a claim');
+      });
     this.#reserved -= limit;
     const concluding = claim ? settlement.conclude(claim.written) : this.#settleApart(settlement.runs);
     const runs = claim ? this.#runsOf(claim, sentAt + settings.lease) : [];
@@ -200,6 +204,7 @@ export class Trips {
   async #settleApart(runs: readonly Run[]): Promise<void> {
     const { context, queue } = this.#host;
     for (const run of runs) {
+      if (this.#host.stopped) return;
       const settlement = new Settlement(this.#host, [run]);
       try {
         await settlement.conclude(await this.#host.insist(() => context.store.write(queue, settlement.changes)));

@@ -100,6 +100,10 @@ export class QueueWorker implements TripHost {
     return this.#stopping !== undefined;
   }
 
+  get stopped(): boolean {
+    return this.#stopped;
+  }
+
   async start(): Promise<Worker> {
     const { context, queue } = this;
     context.workers.add(this);

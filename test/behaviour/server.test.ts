@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { expect, test } from 'vitest';
+import { inbox, notifications } from '../../src/delivery/notifications/index.ts';
 import { webhooks } from '../../src/delivery/webhooks/index.ts';
 import { PermanentFailure, Undeliverable } from '../../src/index.ts';
 import { takesBody } from '../../src/server/route.ts';
@@ -17,13 +18,47 @@ async function openServer() {
   const client = await openClient();
   const hooks = webhooks(client, { allow: LOOPBACK, encryptionKey: randomBytes(32).toString('base64') });
   const tokens = [{ token: OPERATOR }, ...[OWNER, INTRUDER].map((tenant) => ({ token: tokenOf(tenant), tenant }))];
-  const { url } = await serve(client, { tokens, webhooks: hooks });
+  const notify = notifications(client, { channels: { inbox: inbox() } });
+  const { url } = await serve(client, { tokens, webhooks: hooks, notifications: notify });
   const [operator, owner, intruder] = tokens.map(({ token }) => caller(url, token));
-  return { client, hooks, operator, owner, intruder };
+  return { client, hooks, notify, operator, owner, intruder };
+}
+
+const each = (operations, sample) => Object.fromEntries(operations.split(' ').map((id) => [id, sample]));
+
+async function furnishNotifications(notify) {
+  const tenant = OWNER;
+  await notify.recipients.set({ id: 'ada', name: tenant, tenant });
+  await notify.preferences.set({ recipient: 'ada', topic: tenant, enabled: false, tenant });
+  await notify.subscriptions.add('news', 'ada', { tenant });
+  await notify.templates.set({ topic: 'news', body: tenant, tenant });
+  const send = (more) => notify.send({ topic: 'news', to: 'ada', tenant, ...more });
+  const [[read], [removed]] = [(await send()).deliveries, (await send()).deliveries];
+  const pending = await send({ delay: '1h', to: ['ada', 'topic:news'] });
+  const worker = await notify.work();
+  await worker.idle();
+  await worker.stop();
+
+  return {
+    ...each('listTemplates listRecipients listSubscribers listSubscriptions deleteRecipient', {}),
+    ...each('listInbox countUnread markAllRead clearInbox', {}),
+    ...each('addSubscribers removeSubscribers', { input: { recipients: ['ada'] } }),
+    setRecipient: { recipient: 'bob' },
+    getRecipient: { id: 'ada' },
+    markRead: { id: read },
+    removeInboxItem: { id: removed },
+    sendNotification: { input: { topic: 'news', to: ['ada', { email: 'bob@example.com' }] } },
+    cancelNotification: { id: pending.id },
+    setTemplate: { input: { topic: 'ads', title: 'Hi' } },
+    deleteTemplate: { input: { topic: 'ads' } },
+    listPreferences: { input: { recipient: 'ada' } },
+    setPreference: { input: { recipient: 'ada', quietHours: { start: '22:00', end: '07:00' } } },
+    deletePreference: { id: 'ada', input: { recipient: 'ada', topic: tenant } },
+  };
 }
 
 /** Gives the owner one of everything, and answers with a valid request for every route, aimed at those things. */
-async function furnish({ client, hooks }) {
+async function furnish({ client, hooks, notify }) {
   const tenant = OWNER;
   const queue = client.queue('mail');
   const add = async (data, given = {}) => (await queue.add(data, { tenant, key: tenant, ...given })).id;
@@ -45,8 +80,8 @@ async function furnish({ client, hooks }) {
   await Promise.all([...[dead, parked, doomed].map((id) => queue.wait(id)), hooks.deliveries.wait(delivery)]);
   await Promise.all(workers.map((worker) => worker.stop()));
 
-  const each = (operations, sample) => Object.fromEntries(operations.split(' ').map((id) => [id, sample]));
   return {
+    ...(await furnishNotifications(notify)),
     ...each('getCaller getHealth getActivity getDoctor getMetrics listJobs countJobs listLanes', {}),
     ...each('pauseQueue resumeQueue getQueuePolicy listSchedules deleteSchedule', {}),
     ...each('pauseLane resumeLane getLanePolicy', { input: { key: 'eu' } }),
@@ -74,8 +109,8 @@ async function furnish({ client, hooks }) {
   };
 }
 
-function send(call, route, { id, input }, more = {}) {
-  const params = { queue: 'mail', name: 'nightly', id };
+function send(call, route, { id, input, recipient = 'ada' }, more = {}) {
+  const params = { queue: 'mail', name: 'nightly', recipient, topic: 'news', id };
   const path = route.path.replace(/:(\w+)/g, (_, name) => params[name]);
   const given = { ...input, ...more };
   return takesBody(route)
@@ -93,7 +128,8 @@ async function everythingSeenBy(call, samples) {
       return ['namespace', 'asOf', 'throughput', 'oldestReadyAge'].includes(key) ? undefined : value;
     });
   }
-  for (const queue of ['webhooks']) seen[queue] = (await call('GET', `/api/queues/${queue}/jobs`)).json;
+  for (const queue of ['webhooks', 'notifications', 'notification-audiences'])
+    seen[queue] = (await call('GET', `/api/queues/${queue}/jobs`)).json;
   return seen;
 }
 
@@ -119,6 +155,8 @@ test(`on no route can a tenant's token see or change what is another tenant's`, 
   expect(
     (await owner('PATCH', `/api/webhooks/endpoints/${samples.getEndpoint.id}`, { maxRunning: false })).status,
   ).toBe(403);
+  for (const queue of ['webhooks', 'notifications', 'notification-audiences'])
+    expect((await intruder('POST', `/api/queues/${queue}/jobs`, { data: 1 })).status).toBe(403);
   const nested = { jobs: [{ data: 1, tenant: OWNER }] };
   expect((await intruder('POST', '/api/queues/mail/batch', nested)).status).toBe(400);
   expect((await intruder('POST', '/api/queues/mail/remove', { filter: { tenant: OWNER } })).status).toBe(400);

@@ -19,6 +19,8 @@ test('each region gets its verdict, the deliveries go out, and no file is left',
   expect(stderr).toBe('');
   expect(stdout).toContain('10 purged, 5 dead, 5 parked');
   expect(stdout).toMatch(/verified a signed webhook: .*"purged":10/);
+  expect(stdout).toContain('one digest of 3 notifications');
+  expect(stdout).toMatch(/notifications +misconfigured +1 +1 .*channel_not_registered/);
   expect(stdout).toMatch(/cache-purge +misconfigured +5 +5 .*no_hostname/);
   expect(stdout).toMatch(/cache-purge +rejected +5 +0 .*bad_key/);
   expect(readdirSync(folder)).toEqual([]);

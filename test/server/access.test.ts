@@ -1,7 +1,9 @@
 import { Hono } from 'hono';
 import { describe, expect, test } from 'vitest';
+import { notifications } from '../../src/delivery/notifications/index.ts';
 import { createHandler } from '../../src/server/index.ts';
 import { routes } from '../../src/server/table.ts';
+import { deliver, recorder } from '../notifications/outbox.ts';
 import { caller, memoryClient, OPERATOR, serve } from './http.ts';
 
 const READER = 'reader-0123456789abcdef';
@@ -124,4 +126,16 @@ describe('with no token', () => {
       });
     }
   });
+});
+
+test('an unsubscribe link needs no token, also on a server that was given no outbox', async () => {
+  const client = await memoryClient();
+  const { url } = await serve(client, { tokens: [{ token: OPERATOR }] });
+  const pager = recorder();
+  const notify = notifications(client, { channels: { pager }, unsubscribeUrl: `${url}/unsubscribe` });
+  await notify.work();
+  await deliver(notify);
+  const body = new URLSearchParams('List-Unsubscribe=One-Click');
+  expect((await fetch(pager.sent[0].unsubscribeUrl, { method: 'POST', body })).status).toBe(200);
+  expect(await deliver(notify)).toMatchObject([{ state: 'suppressed' }]);
 });

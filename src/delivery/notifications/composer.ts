@@ -1,3 +1,4 @@
+import { clipped } from '../../model/text.ts';
 import { Undeliverable } from '../../model/verdict.ts';
 import type { Job } from '../../model/view.ts';
 import { SharedCalls } from '../shared-calls.ts';
@@ -100,8 +101,4 @@ function summaryOf(id: string, items: Item[]): Item {
     body: lines.join('\n\n'),
     html: undefined,
   };
-}
-
-export function clipped(text: string, most: number): string {
-  return text.length > most ? `${text.slice(0, most - 1).replace(/[\uD800-\uDBFF]$/, '')}…` : text;
 }

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { notFound } from '../../client/binding.ts';
 import type { Queue } from '../../client/queue.ts';
+import { AUDIENCE_QUEUE, QUEUE } from '../../delivery/notifications/delivery.ts';
 import { readDuration } from '../../model/duration.ts';
 import { VerdictqError } from '../../model/errors.ts';
 import { options } from '../../model/options.ts';
@@ -12,8 +13,9 @@ import { jobFor } from '../tenant-view.ts';
 
 /** A delivery's data says where it goes, so a caller who could write it could send in another's name. */
 export function openToAdds({ queue, webhooks }: Backend, name: string): Queue {
-  if (name === webhooks.deliveries.name)
-    throw new Refusal('FORBIDDEN', `The queue '${name}' takes jobs only through /api/webhooks.`);
+  const door =
+    name === webhooks.deliveries.name ? 'webhooks' : [QUEUE, AUDIENCE_QUEUE].includes(name) && 'notifications';
+  if (door) throw new Refusal('FORBIDDEN', `The queue '${name}' takes jobs only through /api/${door}.`);
   return queue(name);
 }
 

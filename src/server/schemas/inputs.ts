@@ -17,6 +17,9 @@ export const time = z.iso
 
 export const json = z.unknown().describe('Any JSON.');
 
+/** In a query. */
+export const flag = z.stringbool({ error: 'must be true or false' }).optional();
+
 /** A list that is too long is refused without every entry being checked first. */
 export function listOf<Entry extends z.ZodType>(entry: Entry, most: number) {
   return z

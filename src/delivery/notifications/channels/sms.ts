@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import { check, options } from '../../../model/options.ts';
+import { clipped } from '../../../model/text.ts';
 import { type NetworkOptions, networkOptions } from '../../http/network.ts';
 import { httpUrl } from '../../http/target.ts';
 import type { Channel } from '../channel.ts';
-import { clipped } from '../composer.ts';
 import { type Failing, noAddress, poster, refusal, verdictByStatus } from './posting.ts';
 
 export interface SmsOptions extends NetworkOptions {

@@ -1,0 +1,54 @@
+import { type Command, Option } from 'commander';
+import type { Template, TemplateName } from '../delivery/notifications/index.ts';
+import { clipped } from '../model/text.ts';
+import { missing, openNotify, type Scope, scoped } from './notify-input.ts';
+import type { Shell } from './shell.ts';
+import { table } from './table.ts';
+import { readTextFile } from './text-file.ts';
+
+type SetFlags = Omit<Template, 'topic'> & { bodyFile?: string; htmlFile?: string };
+
+export function registerTemplates(notify: Command, shell: Shell): void {
+  const group = notify.command('templates').description('Liquid templates, by topic, channel and locale');
+  const named = (name: string, does: string) =>
+    scoped(group, name, does)
+      .argument('<topic>', `a pattern, as in 'billing.*'`)
+      .option('--channel <name>', '(default: every channel)')
+      .option('--locale <tag>', '(default: every locale)')
+      .option('--digest', 'it is for digests');
+
+  named('set', 'create or replace a template')
+    .option('--title <liquid>')
+    .option('--body <liquid>')
+    .addOption(new Option('--body-file <file>').conflicts('body'))
+    .option('--html-file <file>')
+    .action(async (topic: string, { bodyFile, htmlFile, ...flags }: SetFlags) => {
+      const [body = flags.body, html] = [bodyFile, htmlFile].map(
+        (file) => file && readTextFile(file).replaceAll('\r\n', '\n'),
+      );
+      await (await openNotify(shell, { create: true })).templates.set({ topic, ...flags, body, html });
+      shell.print({ ok: true }, () => 'Saved.');
+    });
+
+  scoped(group, 'list', 'list templates; --json gives their text').action(async (scope: Scope) => {
+    const templates = await (await openNotify(shell)).templates.list(scope);
+    shell.print({ templates }, () =>
+      templates.length === 0
+        ? 'There are no templates.'
+        : table(templates, {
+            topic: ({ topic }) => topic,
+            channel: ({ channel }) => channel,
+            locale: ({ locale }) => locale,
+            digest: ({ digest }) => digest,
+            title: ({ title }) => clipped(title, 40),
+            body: ({ body }) => clipped(body, 40),
+            html: ({ html }) => html !== undefined || undefined,
+          }),
+    );
+  });
+
+  named('delete', 'delete a template').action(async (topic: string, flags: Omit<TemplateName, 'topic'>) => {
+    if (!(await (await openNotify(shell)).templates.delete({ topic, ...flags }))) missing('template');
+    shell.print({ ok: true }, () => 'Deleted.');
+  });
+}

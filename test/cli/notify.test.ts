@@ -1,0 +1,43 @@
+import { expect, test } from 'vitest';
+import { inbox, notifications } from '../../src/delivery/notifications/index.ts';
+import { workspace } from './run.ts';
+
+test('recipients, a template file, a subscription and a digest end in an inbox that can be read', async () => {
+  const { client, run, file } = await workspace();
+  const notify = (line, ...more) => run(['notify', ...line.split(' '), ...more, '--tenant', 'acme']);
+  const template = file('body.liquid', '\ufeffHello {{ recipient.name }}\r\n{{ data.n }}');
+  const setUp = await Promise.all([
+    notify('recipients set ada --name Ada --time-zone Europe/London'),
+    notify(`templates set post.* --body-file ${template}`),
+    notify('subscribe post.7 ada bob'),
+    notify('preferences set --recipient bob --off --digest weekly@friday@18:00 --no-quiet-hours'),
+  ]);
+  expect(setUp.map(({ code, stderr }) => [code, stderr])).toEqual(Array(4).fill([0, '']));
+  const sent = await notify('send post.7 topic:post.7 --channels inbox --data {"n":1} --digest 1ms --json');
+
+  const outbox = notifications(client, { channels: { inbox: inbox() } });
+  await outbox.work();
+  await expect.poll(() => outbox.deliveries.counts()).toMatchObject({ succeeded: 1, scheduled: 1 });
+  const [items, preferences, cancelled] = await Promise.all([
+    notify('inbox ada --unread --json'),
+    notify('preferences list --recipient bob'),
+    notify('cancel', sent.json.id),
+  ]);
+  expect(items.json.items).toMatchObject([{ body: 'Hello Ada\n1', read: false }]);
+  expect(preferences.stdout).toMatch(/\* +\* +no +weekly@friday@18:00 +no/);
+  expect(cancelled.stdout).toBe('Cancelled 1 delivery.\n');
+  expect((await notify('read ada')).stdout).toBe('Marked 1 item read.\n');
+});
+
+test('bad input is refused with its cause', async () => {
+  const { run, file } = await workspace();
+  const cases = [
+    ['recipients set ada --time-zone Mars/Olympus', 2, 'not a known time zone'],
+    ['send news ada --channels inbox --data 12345678901234567890', 2, 'too large'],
+    ['preferences set --digest weekly@fryday', 2, 'digest.on'],
+    [`templates set news --html-file ${file('a.html', Buffer.from([0xff, 0xfe, 0x41, 0]))}`, 2, 'not UTF-8'],
+    ['recipients get ada', 1, 'no such recipient'],
+  ];
+  const results = await Promise.all(cases.map(([line]) => run(['notify', ...line.split(' ')])));
+  expect(results).toMatchObject(cases.map(([, code, cause]) => ({ code, stderr: expect.stringContaining(cause) })));
+});
