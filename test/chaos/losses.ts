@@ -14,7 +14,9 @@ const UNDONE = new Set([
 /** For a store that may undo writes: parts the objections into losses, which are counted, and the rest. */
 export function weighLosses(found, { entries }, cancelsUndone) {
   const lastMend = entries.findLast(({ event }) => event === 'mended').at;
-  const addedAfter = new Set(entries.filter((one) => one.event === 'acknowledged' && one.at > lastMend).map(({ n }) => n));
+  const addedAfter = new Set(
+    entries.filter((one) => one.event === 'acknowledged' && one.at > lastMend).map(({ n }) => n),
+  );
   const isLoss = ({ rule, n }) => UNDONE.has(rule) && !addedAfter.has(n);
   const losses = { 'cancels undone': cancelsUndone };
   for (const rule of UNDONE) {

@@ -1,5 +1,6 @@
 // Adds its share of the numbers, a slice at a time, and writes down which adds were acknowledged.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { notifications } from '../../src/delivery/notifications/index.ts';
 import { webhooks } from '../../src/delivery/webhooks/index.ts';
 import { join, ledger, settings, untilAvailable } from './member.ts';
 import { PRODUCERS, QUEUES, scriptOf } from './script.ts';
@@ -10,7 +11,7 @@ const { seed, share, encryptionKey } = settings;
 const client = await join();
 const queue = client.queue(QUEUES.job);
 const hooks = webhooks(client, { encryptionKey });
-const digests = client.queue(QUEUES.digest, { delivery: true });
+const notify = notifications(client);
 const cancels = [];
 
 const keyOf = ({ n, keyed }) => (keyed ? `key-${n}` : undefined);
@@ -43,13 +44,13 @@ function cancel(id) {
 
 async function deliver(script) {
   const { n, kind, key, recipient, options } = script;
-  const common = { idempotencyKey: keyOf(script), ...options };
-  const id = await untilAvailable(async () =>
+  const common = { data: { n }, idempotencyKey: keyOf(script), ...options };
+  const { deliveries } = await untilAvailable(() =>
     kind === 'webhook'
-      ? (await hooks.publish({ type: `to.${key}`, data: { n }, ...common })).deliveries[0]
-      : (await digests.add({ n }, { key, bundle: `${key}-${recipient}`, delay: 300, ...common })).id,
+      ? hooks.publish({ type: `to.${key}`, ...common })
+      : notify.send({ topic: 'news', to: recipient, channels: [key], digest: { window: 300 }, ...common }),
   );
-  ledger.write('acknowledged', { n, id });
+  ledger.write('acknowledged', { n, id: deliveries[0] });
 }
 
 process.on('message', async ({ from, to, over }) => {

@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 
 export const PRODUCERS = 2;
 export const LEASE = 1000;
-export const QUEUES = { job: 'jobs', webhook: 'webhooks', digest: 'digests' };
+export const QUEUES = { job: 'jobs', webhook: 'webhooks', digest: 'notifications' };
 export const QUEUE_LIMIT = 60;
 
 const lanes = (prefix, count, limits) => Array.from({ length: count }, (_, at) => [`${prefix}-${at}`, limits]);
@@ -110,5 +110,6 @@ export const stepAt = (steps, at) => steps[Math.min(at, steps.length - 1)];
 
 /** The number of a stored job in any of the three queues. */
 export function numberOf({ queue, data }) {
-  return queue === QUEUES.webhook ? JSON.parse(data.body).data.n : data.n;
+  if (queue === QUEUES.job) return data.n;
+  return (queue === QUEUES.webhook ? JSON.parse(data.body) : data).data.n;
 }

@@ -2,6 +2,7 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { contextOf } from '../../src/client/internals.ts';
+import { notifications } from '../../src/delivery/notifications/index.ts';
 import { webhooks } from '../../src/delivery/webhooks/index.ts';
 import { PermanentFailure, Snooze, Suppressed, TransientFailure, Undeliverable } from '../../src/index.ts';
 import { join, ledger, settings, untilAvailable } from './member.ts';
@@ -97,19 +98,20 @@ function strike() {
   return sleep(LEASE / 5);
 }
 
-async function sendDigest({ key, runs, bundle }) {
-  if (key === 'unregistered') throw FAILURES.undeliverable();
-  const accepted = key !== 'flaky' || runs.length > 0;
-  for (const { data } of bundle.jobs) ledger.write('reached', { n: data.n, accepted, message: bundle.id });
-  await sleep(10);
-  if (!accepted) throw FAILURES.transient();
-}
+const channel = (refusals) => ({
+  async send({ id, items }, { attempt }) {
+    const accepted = attempt > refusals;
+    for (const { data } of items) ledger.write('reached', { n: data.n, accepted, message: id });
+    await sleep(10);
+    if (!accepted) throw FAILURES.transient();
+  },
+});
 
 // Faults must not use up a job's attempts, or its script would not decide its end.
 const policy = { maxAttempts: 1000, maxLosses: 1000, backoff: 30 };
 const jobs = client.queue(QUEUES.job, { ...policy, timeout: 2 * LEASE, maxRunning: QUEUE_LIMIT });
 const hooks = webhooks(client, { ...policy, encryptionKey, allow: ['127.0.0.1/32'] });
-const digests = client.queue(QUEUES.digest, policy);
+const notify = notifications(client, { ...policy, channels: { steady: channel(0), flaky: channel(1) } });
 
 process.on('message', ({ arm }) => {
   armed = arm;
@@ -118,6 +120,6 @@ process.on('SIGTERM', () => client.close({ grace: 0 }).then(() => process.exit(0
 await Promise.all([
   untilAvailable(() => jobs.work(handle, { concurrency: 40, lease: LEASE })),
   untilAvailable(() => hooks.work({ concurrency: 10, lease: LEASE })),
-  untilAvailable(() => digests.work(sendDigest, { concurrency: 5, lease: LEASE })),
+  untilAvailable(() => notify.work({ concurrency: 6, lease: LEASE })),
 ]);
 process.send('ready');
