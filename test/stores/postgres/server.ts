@@ -9,7 +9,7 @@ import { findProgram, freePort, startDaemon } from '../../support/servers.ts';
 const DEBIAN = '/usr/lib/postgresql';
 const FAST = { fsync: 'off', synchronous_commit: 'off', full_page_writes: 'off' };
 
-function find(name) {
+export function find(name) {
   const versions = () => (existsSync(DEBIAN) ? readdirSync(DEBIAN).sort((one, other) => other - one) : []);
   return findProgram(name, 'postgresql', () => versions().map((version) => join(DEBIAN, version, 'bin')));
 }
