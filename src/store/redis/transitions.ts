@@ -3,20 +3,14 @@ import type { FinalState, NewJob } from '../../model/job.ts';
 import type { Change, Claim, ClaimRequest, Written } from '../contract.ts';
 import type { StoreClock } from '../store-clock.ts';
 import type { QueueKeys } from './queue-keys.ts';
-import { changeArguments, FAR, factsText, type JobsReply, readFound, stateDigits, statusText } from './wire.ts';
+import { addArguments, changeArguments, FAR, type JobsReply, readFound, stateDigits } from './wire.ts';
 
 /** A script blocks the server, so a large add is several. */
 const JOBS_PER_ADD = 500;
 
 export async function add(queue: QueueKeys, clock: StoreClock, jobs: readonly NewJob[]): Promise<string[]> {
   const ids = jobs.map(({ id }) => id);
-  const encode = (from: number) => {
-    const given: string[] = [];
-    for (const job of jobs.slice(from, from + JOBS_PER_ADD)) {
-      given.push(job.id, factsText(job), statusText(job, job.createdAt, job.bundleId), job.data);
-    }
-    return given;
-  };
+  const encode = (from: number) => addArguments(jobs.slice(from, from + JOBS_PER_ADD));
   for (let from = 0, given = encode(0); given.length > 0; from += JOBS_PER_ADD) {
     const adding = queue.run<[number, ...[number, string][]]>('add', given);
     // The next part is encoded while the server stores this one.

@@ -17,17 +17,30 @@ import {
   type StoredJob,
 } from '../../model/job.ts';
 import type { Change, LaneName } from '../contract.ts';
+import type { Argument } from './link.ts';
 
 /** What a script gives for "no such time". */
 export const FAR = 9e15;
 
-type Texts = (string | null)[];
-export type JobsReply = [ids: string[], marks: Texts, facts: Texts, statuses: Texts, bundleIds: Texts, data: Texts];
+/** Each is a column: its cells are parted by NUL, which no name and no JSON holds. With no jobs there are none. */
+export type JobsReply = [
+  ids?: string,
+  marks?: string,
+  facts?: string,
+  statuses?: string,
+  bundleIds?: string,
+  data?: string,
+];
+
+/** In a column, the same as the cell before. */
+const DITTO = '"';
 
 type StoredFacts = Partial<Pick<Facts, 'group' | 'priority' | 'idempotencyKey' | 'unique' | 'bundle'>> & {
   lane?: string;
 };
 type Header = Partial<Omit<Status, 'state' | 'history'>> & Pick<NewJob, 'createdAt' | 'runAt' | 'changedAt'>;
+
+const NO_FACTS: StoredFacts & LaneName = { tenant: '', key: '' };
 
 export function laneText({ tenant, key }: LaneName): string {
   return `${tenant}\n${key}`;
@@ -42,7 +55,7 @@ export function stateDigits(states: readonly State[] = STATES): string {
   return states.map((state) => STATES.indexOf(state)).join('');
 }
 
-export function factsText(job: Facts): string {
+function factsText(job: Facts): string {
   const { tenant, key, group, priority, idempotencyKey, unique, bundle } = job;
   if (!(tenant || key || group || priority || idempotencyKey || unique || bundle)) return '';
   return JSON.stringify({
@@ -56,7 +69,7 @@ export function factsText(job: Facts): string {
 }
 
 /** `bundleId` is for an add alone. */
-export function statusText(status: Status, createdAt: number, bundleId = ''): string {
+function statusText(status: Status, createdAt: number, bundleId = ''): string {
   const { expiresAt, solo, sent, cause, code, kind, fingerprint, message, failedAt } = status;
   const times = `"createdAt":${createdAt},"runAt":${status.runAt},"changedAt":${status.changedAt}`;
   const labels =
@@ -67,26 +80,80 @@ export function statusText(status: Status, createdAt: number, bundleId = ''): st
   return `{"state":${STATES.indexOf(status.state)},${times}${evidence}${labels}}\n${status.history}`;
 }
 
-export function changeArguments(changes: readonly Change[], into: (string | number)[] = []): (string | number)[] {
-  let [lastEffect, effectText]: [Change['effect'], string] = [undefined, '{}'];
-  for (const { job, token, next, effect } of changes) {
-    if (effect !== lastEffect) [lastEffect, effectText] = [effect, JSON.stringify(effect ?? {})];
-    // A claim changes the version, so the job's own token is the stored one if the version holds.
-    const version = token === undefined || job.lease?.token === token ? job.version : -1;
-    const extra = job.fingerprint ? JSON.stringify({ ...effect, fingerprint: job.fingerprint }) : effectText;
-    into.push(job.id, version, next ? statusText(next, job.createdAt) : '', extra);
+function sameFacts(one: Facts, other: Facts): boolean {
+  const sameLane = one.tenant === other.tenant && one.key === other.key && one.priority === other.priority;
+  const sameNames = one.idempotencyKey === other.idempotencyKey && one.unique === other.unique;
+  return sameLane && sameNames && one.group === other.group && one.bundle === other.bundle;
+}
+
+/** Whether `statusText` would be the same, for the usual statuses, which have no failure. */
+function sameStatus(one: Status, other: Status): boolean {
+  if (hasFailure(one) || hasFailure(other) || one.state !== other.state || one.history !== other.history) return false;
+  const sameTimes = one.runAt === other.runAt && one.changedAt === other.changedAt && one.expiresAt === other.expiresAt;
+  return sameTimes && one.solo === other.solo && one.tried === other.tried && one.sent === other.sent;
+}
+
+function hasFailure({ cause, code, kind, fingerprint, message, failedAt }: Status): boolean {
+  return Boolean(cause || code || kind || fingerprint || message || failedAt);
+}
+
+/** As add.lua takes them. What neighbours share is sent once, and the script files them together. */
+export function addArguments(jobs: readonly NewJob[]): Argument[] {
+  const given: Argument[] = [];
+  let last: NewJob | undefined;
+  let sizeAt = 0;
+  for (const job of jobs) {
+    const alike = last && last.createdAt === job.createdAt && last.bundleId === job.bundleId && last.id < job.id;
+    if (!(last && alike && sameFacts(last, job) && sameStatus(last, job))) {
+      sizeAt = given.push(factsText(job), statusText(job, job.createdAt, job.bundleId), 0) - 1;
+    }
+    given[sizeAt] = (given.push(job.id, job.data) - sizeAt - 1) / 2;
+    last = job;
+  }
+  return given;
+}
+
+/** A claim changes the version, so the job's own token is the stored one if the version holds. */
+function fenceOf({ job, token }: Change): number {
+  return token === undefined || job.lease?.token === token ? job.version : -1;
+}
+
+function sameChange(one: Change, other: Change): boolean {
+  if (fenceOf(one) !== fenceOf(other) || one.effect !== other.effect) return false;
+  if (one.job.fingerprint !== other.job.fingerprint) return false;
+  if (!one.next || !other.next) return one.next === other.next;
+  return one.job.createdAt === other.job.createdAt && sameStatus(one.next, other.next);
+}
+
+/** As shared/changes.lua takes them. */
+export function changeArguments(changes: readonly Change[], into: Argument[] = []): Argument[] {
+  let last: Change | undefined;
+  let sizeAt = 0;
+  for (const change of changes) {
+    const { job, next, effect } = change;
+    if (!(last && sameChange(last, change))) {
+      const extra = JSON.stringify({ ...effect, fingerprint: job.fingerprint || undefined });
+      sizeAt = into.push(fenceOf(change), next ? statusText(next, job.createdAt) : '', extra, 0) - 1;
+    }
+    into[sizeAt] = into.push(job.id) - sizeAt - 1;
+    last = change;
   }
   return into;
 }
 
-export function readJobs([ids, marks, facts, statuses, bundleIds, data]: JobsReply): (StoredJob | undefined)[] {
-  const [markOf, factsOf, statusOf] = [remembering(readMark), remembering(readFacts), remembering(readStatus)];
-  return ids.map((id, at) => {
-    const [markText, text] = [marks[at], statuses[at]];
-    if (!markText || !text) return undefined;
-    const { state, version, lease } = markOf(markText);
-    const fixed = factsOf(facts[at] ?? '');
-    const { header, history } = statusOf(text);
+export function readJobs(reply: JobsReply): (StoredJob | undefined)[] {
+  const marks = readColumn(reply[1], readMark);
+  const facts = readColumn(reply[2], readFacts);
+  const statuses = readColumn(reply[3], readStatus);
+  const bundleIds = readColumn(reply[4], String);
+  const data = readColumn(reply[5], String);
+  return (reply[0]?.split('\0') ?? []).map((id, at) => {
+    const mark = marks[at];
+    const status = statuses[at];
+    if (!mark || !status) return undefined;
+    const { state, version, lease } = mark;
+    const { header, history } = status;
+    const fixed = facts[at] ?? NO_FACTS;
     return {
       id,
       tenant: fixed.tenant,
@@ -129,7 +196,7 @@ function readStatus(text: string): { header: Header; history: string } {
 }
 
 function readFacts(text: string): StoredFacts & LaneName {
-  const facts: StoredFacts = text === '' ? {} : JSON.parse(text);
+  const facts: StoredFacts = JSON.parse(text);
   return Object.assign(facts, readLane(facts.lane ?? '\n'));
 }
 
@@ -142,11 +209,11 @@ function readMark(text: string): { state: State; version: number; lease: Lease |
   return { state, version: Number(version), lease };
 }
 
-/** The jobs of a batch mostly repeat their neighbour's text. */
-function remembering<Value>(read: (text: string) => Value): (text: string) => Value {
-  let last: { text: string; value: Value } | undefined;
-  return (text) => {
-    if (last?.text !== text) last = { text, value: read(text) };
-    return last.value;
-  };
+/** An empty cell, and any past the column's end, is `undefined`. */
+function readColumn<Value>(column: string | undefined, read: (text: string) => Value): (Value | undefined)[] {
+  let last: Value | undefined;
+  return (column ? column.split('\0') : []).map((cell) => {
+    if (cell !== DITTO) last = cell === '' ? undefined : read(cell);
+    return last;
+  });
 }

@@ -1,11 +1,17 @@
 #!lua
 -- Stores jobs. With no flags, it is refused whole when Redis is out of memory.
--- ARGV: for each job its id, facts, status and data.
+-- ARGV: for each run of alike jobs their facts, status and number, then each one's id and data. A run's ids ascend.
 -- Result: the time, then for each job that another stands in for, its position and that job's id.
 -- Uses: keys batch gate lane queue job filing
 
-local ids = {}
-for at = 1, #ARGV, 4 do ids[#ids + 1] = ARGV[at] end
+local ids, runs = {}, {}
+local from = 1
+while ARGV[from] do
+  local past = from + 3 + 2 * ARGV[from + 2]
+  local before = #ids
+  for at = from + 3, past - 1, 2 do ids[before + (at - from - 1) / 2] = ARGV[at] end
+  runs[#runs + 1], from = from, past
+end
 local marks, result = fetch('mark', ids), { now }
 local version = whole(next_number())
 local mark_for = remembering(function(state) return whole(state) .. ',' .. version end)
@@ -21,28 +27,38 @@ local function holder(id, facts, status)
   if unique then redis.call('HSET', key('unique'), unique, id) end
 end
 
-local function store(id, facts, status, at)
-  later('HSET', 'mark', id, mark_for(status.state))
-  if facts ~= PLAIN then later('HSET', 'facts', id, ARGV[at + 1]) end
-  later('HSET', 'status', id, ARGV[at + 2])
-  later('HSET', 'data', id, ARGV[at + 3])
-  for _, name in ipairs(listings(facts)) do later('ZADD', name, '0', id) end
+local function store(new, facts_text, status_text)
+  local facts, status = facts_of(facts_text), status_of(status_text)
+  later_each('HSET', 'mark', new, mark_for(status.state))
+  if facts ~= PLAIN then later_each('HSET', 'facts', new, facts_text) end
+  later_each('HSET', 'status', new, status_text)
+  for _, name in ipairs(listings(facts)) do later_each('ZADD', name, new, '0') end
   if status.bundleId then
-    later('HSET', 'bundle-ids', id, status.bundleId)
-    later('ZADD', 'bundle:' .. status.bundleId, '0', id)
+    later_each('HSET', 'bundle-ids', new, status.bundleId)
+    later_each('ZADD', 'bundle:' .. status.bundleId, new, '0')
   end
-  file(id, facts, status, false, status.bundleId)
+  file(new, facts, status, false, status.bundleId)
 end
 
-local seen = {}
-for n, id in ipairs(ids) do
-  if not marks[n] and not seen[id] then
-    local at = 4 * n - 3
-    local facts, status = facts_of(ARGV[at + 1]), status_of(ARGV[at + 2])
-    local other = holder(id, facts, status)
-    seen[id] = not other
-    if other then result[#result + 1] = { n - 1, other } else store(id, facts, status, at) end
+local seen, position = {}, 0
+for _, run in ipairs(runs) do
+  local facts, new, size = facts_of(ARGV[run]), {}, 0
+  local named = facts.idempotencyKey or facts.unique
+  for at = run + 3, run + 1 + 2 * ARGV[run + 2], 2 do
+    local id = ARGV[at]
+    position = position + 1
+    if not marks[position] and not seen[id] then
+      local other = named and holder(id, facts, status_of(ARGV[run + 1]))
+      if other then
+        result[#result + 1] = { position - 1, other }
+      else
+        size = size + 1
+        seen[id], new[size] = true, id
+        later('HSET', 'data', id, ARGV[at + 1])
+      end
+    end
   end
+  if size > 0 then store(new, ARGV[run], ARGV[run + 1]) end
 end
 save_queue()
 return result

@@ -1,7 +1,8 @@
--- Applies the changes in ARGV from `first` on. Each is four arguments: the id, the version that must be
--- stored, the next status or '' to delete, and JSON with the lane effect and the job's present failure.
+-- Applies the changes in ARGV from `first` on. Each run of alike changes is: the version that must be stored, the
+-- next status or '' to delete, JSON with the lane effect and the jobs' present failure, their number, and their ids.
 
 local extra_of = remembering(cjson.decode)
+local mark_start = remembering(function(state) return whole(state) .. ',' end)
 
 local function end_lease(token, jobs)
   if redis.call('HINCRBY', key('lease-sizes'), token, -jobs) > 0 then return end
@@ -10,78 +11,95 @@ local function end_lease(token, jobs)
   later('ZREM', 'leases', token)
 end
 
-local function leave_lane(id, facts, mark, finishes, effect)
+local function leave_lane(ids, facts, mark, finishes, effect)
   local lane = lane_named(facts.lane)
-  if finishes and lane.head == id then lane.head, queue.wake = '', true end
+  for n = 1, finishes and lane.head ~= '' and #ids or 0 do
+    if lane.head == ids[n] then lane.head, queue.wake = '', true end
+  end
   if mark.state ~= RUNNING or mark.rider then return end
   local own = limits_of(lane)
-  queue.running = queue.running - 1
-  give_back(lane, own, effect)
+  queue.running = queue.running - #ids
+  give_back(lane, own, effect, #ids)
   if limits.maxRunning > 0 or lane.ready > 0 and (own.maxRunning > 0 or own.ordered or own.maxStrikes > 0) then
     queue.wake = true
   end
 end
 
-local function delete(id, facts)
-  for _, name in ipairs({ 'mark', 'status', 'data', 'facts' }) do later('HDEL', name, id) end
-  for _, name in ipairs(listings(facts)) do later('ZREM', name, id) end
+local function delete(ids, facts)
+  for _, name in ipairs({ 'mark', 'status', 'data', 'facts' }) do later_each('HDEL', name, ids) end
+  for _, name in ipairs(listings(facts)) do later_each('ZREM', name, ids) end
   if facts.idempotencyKey then later('HDEL', 'idempotent', facts.tenant .. '\n' .. facts.idempotencyKey) end
-  local bundle_id = facts.bundle and redis.call('HGET', key('bundle-ids'), id)
+  local bundle_id = facts.bundle and redis.call('HGET', key('bundle-ids'), ids[1])
   if bundle_id then
-    later('HDEL', 'bundle-ids', id)
-    later('ZREM', 'bundle:' .. bundle_id, id)
+    later('HDEL', 'bundle-ids', ids[1])
+    later('ZREM', 'bundle:' .. bundle_id, ids[1])
+  end
+end
+
+-- Answers with the refusal, if any.
+-- Several jobs go together only if they end or are deleted, and have no unique name and no bundle.
+local function apply(ids, mark_text, facts, run, version, ended)
+  local mark, text, extra = mark_of(mark_text), ARGV[run + 1], extra_of(ARGV[run + 2])
+  if mark.version ~= ARGV[run] then return 'stale' end
+  local status = text ~= '' and status_of(text)
+  if status and status.state == RUNNING then
+    later('HSET', 'status', ids[1], text)
+    later('HSET', 'mark', ids[1], (string.gsub(mark_text, '^2,%d+', '2,' .. version)))
+    return
+  end
+
+  local was_final, finishes = mark.state > RUNNING, not status or status.state > RUNNING
+  if facts.unique and was_final ~= finishes then
+    local name = facts.tenant .. '\n' .. facts.unique
+    if finishes then
+      redis.call('HDEL', key('unique'), name)
+    elseif redis.call('HSETNX', key('unique'), name, ids[1]) == 0 then
+      return 'taken'
+    end
+  end
+
+  if mark.state == RUNNING then
+    tally(facts.tenant, nil, RUNNING, -#ids)
+    ended[mark.token] = (ended[mark.token] or 0) + #ids
+  else
+    unfile(ids, facts, mark.state)
+  end
+  if extra.fingerprint then file_failure(ids, facts.tenant, extra, -1) end
+  if not was_final then leave_lane(ids, facts, mark, finishes, extra) end
+  if status then
+    later_each('HSET', 'status', ids, text)
+    later_each('HSET', 'mark', ids, mark_start(status.state) .. version)
+    file(ids, facts, status, mark.state == RUNNING, facts.bundle and redis.call('HEXISTS', key('bundle-ids'), ids[1]) == 1)
+  else
+    delete(ids, facts)
   end
 end
 
 local function apply_changes(first)
-  local ids, written, ended = {}, {}, {}
-  for at = first, #ARGV, 4 do ids[#ids + 1] = ARGV[at] end
-  if #ids == 0 then return written end
-  local marks, texts = fetch('mark', ids), fetch('facts', ids)
-  local version = next_number()
-  local mark_for = remembering(function(state) return whole(state) .. ',' .. whole(version) end)
-
-  local function apply(id, mark_text, facts, expected, text, extra)
-    local mark = mark_of(mark_text)
-    if mark.version ~= expected then return 'stale' end
-    local status = text ~= '' and status_of(text)
-    if status and status.state == RUNNING then
-      later('HSET', 'status', id, text)
-      later('HSET', 'mark', id, (string.gsub(mark_text, '^2,%d+', '2,' .. whole(version))))
-      return version
-    end
-
-    local was_final, finishes = mark.state > RUNNING, not status or status.state > RUNNING
-    if facts.unique and was_final ~= finishes then
-      local name = facts.tenant .. '\n' .. facts.unique
-      if finishes then
-        redis.call('HDEL', key('unique'), name)
-      elseif redis.call('HSETNX', key('unique'), name, id) == 0 then
-        return 'taken'
-      end
-    end
-
-    if mark.state == RUNNING then
-      tally(facts.tenant, nil, RUNNING, -1)
-      ended[mark.token] = (ended[mark.token] or 0) + 1
-    else
-      unfile(id, facts, mark.state)
-    end
-    if extra.fingerprint then file_failure(id, facts.tenant, extra, -1) end
-    if not was_final then leave_lane(id, facts, mark, finishes, extra) end
-    if status then
-      later('HSET', 'status', id, text)
-      later('HSET', 'mark', id, mark_for(status.state))
-      file(id, facts, status, mark.state == RUNNING, facts.bundle and redis.call('HEXISTS', key('bundle-ids'), id) == 1)
-    else
-      delete(id, facts)
-    end
-    return version
+  local ids, runs, written, ended = {}, {}, {}, {}
+  while ARGV[first] do
+    local before, size = #ids, tonumber(ARGV[first + 3])
+    for n = 1, size do ids[before + n] = ARGV[first + 3 + n] end
+    runs[#runs + 1], first = first, first + 4 + size
   end
+  if #ids == 0 then return written end
+  local marks, texts = fetch('mark', ids), fetch_if_any('facts', ids)
+  local version = next_number()
+  local version_text, from = whole(version), 1
 
-  for n, id in ipairs(ids) do
-    local at = first + 4 * (n - 1)
-    written[n] = apply(id, marks[n], facts_of(texts[n]), ARGV[at + 1], ARGV[at + 2], extra_of(ARGV[at + 3]))
+  for _, run in ipairs(runs) do
+    local last = from + ARGV[run + 3] - 1
+    local finishes = ARGV[run + 1] == '' or status_of(ARGV[run + 1]).state > RUNNING
+    while from <= last do
+      local mark, text, to = marks[from], texts[from], from
+      local facts = facts_of(text)
+      if finishes and not facts.unique and not facts.bundle then
+        while to < last and to - from < CHUNK and marks[to + 1] == mark and texts[to + 1] == text do to = to + 1 end
+      end
+      local refusal = apply({ unpack(ids, from, to) }, mark, facts, run, version_text, ended)
+      for n = from, to do written[n] = refusal or version end
+      from = to + 1
+    end
   end
   for token, jobs in pairs(ended) do end_lease(token, jobs) end
   flush()

@@ -1,61 +1,61 @@
--- Puts a job into, or takes it out of, the indexes that depend on its status.
+-- Puts jobs that are alike into, or takes them out of, the indexes that depend on their status.
 
-local function file_failure(id, tenant, status, by)
+local function file_failure(ids, tenant, status, by)
   for _, scope in ipairs({ '', ':' .. tenant }) do
     local group = scope .. '\n' .. status.fingerprint
     if by > 0 then
-      later('ZADD', 'failed' .. group, whole(status.failedAt), id)
-      if not status.tried then later('ZADD', 'untried' .. group, whole(status.failedAt), id) end
+      later_each('ZADD', 'failed' .. group, ids, whole(status.failedAt))
+      if not status.tried then later_each('ZADD', 'untried' .. group, ids, whole(status.failedAt)) end
     else
-      later('ZREM', 'failed' .. group, id)
-      later('ZREM', 'untried' .. group, id)
+      later_each('ZREM', 'failed' .. group, ids)
+      later_each('ZREM', 'untried' .. group, ids)
     end
-    if tonumber(redis.call('ZINCRBY', key('failures' .. scope), by, status.fingerprint)) == 0 then
+    if tonumber(redis.call('ZINCRBY', key('failures' .. scope), by * #ids, status.fingerprint)) == 0 then
       redis.call('ZREM', key('failures' .. scope), status.fingerprint)
     end
   end
 end
 
-local FINISHED = {}
-for state = 3, 7 do FINISHED[state] = 'finished:' .. state end
+local FINISHED = { [3] = 'finished:3', [4] = 'finished:4', [5] = 'finished:5', [6] = 'finished:6', [7] = 'finished:7' }
 local score_text = remembering(whole)
 
 local function bundling(facts)
   return 'bundling:' .. facts.tenant .. '\n' .. facts.bundle
 end
 
-local function file(id, facts, status, at_front, in_bundle)
+-- Ready jobs share one place in line, where Redis orders them by id.
+local function file(ids, facts, status, at_front, in_bundle)
   local state = status.state
-  if status.fingerprint then file_failure(id, facts.tenant, status, 1) end
+  if status.fingerprint then file_failure(ids, facts.tenant, status, 1) end
   if state > RUNNING then
-    tally(facts.tenant, nil, state, 1)
-    return later('ZADD', FINISHED[state], score_text(status.changedAt), id)
+    tally(facts.tenant, nil, state, #ids)
+    return later_each('ZADD', FINISHED[state], ids, score_text(status.changedAt))
   end
   local lane = lane_named(facts.lane)
-  tally(facts.tenant, lane, state, 1)
+  tally(facts.tenant, lane, state, #ids)
   if state == SCHEDULED then
-    later('ZADD', 'scheduled', score_text(status.runAt), id)
+    later_each('ZADD', 'scheduled', ids, score_text(status.runAt))
   elseif status.solo then
-    later('ZADD', 'solo', score_text(status.runAt), id)
+    later_each('ZADD', 'solo', ids, score_text(status.runAt))
   else
-    later('ZADD', lane.line, line_score(facts.priority, at_front and -next_number() or next_number()), id)
+    later_each('ZADD', lane.line, ids, line_score(facts.priority, at_front and -next_number() or next_number()))
   end
-  if status.expiresAt then later('ZADD', 'expiring', whole(status.expiresAt), id) end
-  if facts.bundle and not in_bundle then later('ZADD', bundling(facts), '0', id) end
+  if status.expiresAt then later_each('ZADD', 'expiring', ids, whole(status.expiresAt)) end
+  if facts.bundle and not in_bundle then later_each('ZADD', bundling(facts), ids, '0') end
   queue.wake = true
 end
 
--- For a job in any state but running. Its failure stays filed, since a claim does not resolve that.
-local function unfile(id, facts, state)
+-- For jobs in any state but running. Their failure stays filed, since a claim does not resolve that.
+local function unfile(ids, facts, state)
   if state > RUNNING then
-    tally(facts.tenant, nil, state, -1)
-    return later('ZREM', FINISHED[state], id)
+    tally(facts.tenant, nil, state, -#ids)
+    return later_each('ZREM', FINISHED[state], ids)
   end
   local lane = lane_named(facts.lane)
-  tally(facts.tenant, lane, state, -1)
-  for _, name in ipairs(state == SCHEDULED and { 'scheduled' } or { lane.line, 'solo' }) do later('ZREM', name, id) end
-  later('ZREM', 'expiring', id)
-  if facts.bundle then later('ZREM', bundling(facts), id) end
+  tally(facts.tenant, lane, state, -#ids)
+  for _, name in ipairs(state == SCHEDULED and { 'scheduled' } or { lane.line, 'solo' }) do later_each('ZREM', name, ids) end
+  later_each('ZREM', 'expiring', ids)
+  if facts.bundle then later_each('ZREM', bundling(facts), ids) end
 end
 
 -- The indexes that `list` walks, which change only when a job is added or deleted.

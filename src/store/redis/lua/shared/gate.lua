@@ -56,13 +56,13 @@ local function admit(gate, limits, runs)
   gate.starts = starts
 end
 
-local function give_back(gate, limits, effect)
-  gate.running = gate.running - 1
+local function give_back(gate, limits, effect, runs)
+  gate.running = gate.running - runs
   gate.held_until = math.max(gate.held_until, effect.holdUntil or 0)
   if effect.strikes == 'clear' then
     gate.strikes, gate.cool_until = 0, 0
   elseif effect.strikes == 'add' and limits.maxStrikes > 0 then
-    gate.strikes, gate.cool_until = gate.strikes + 1, now + limits.cooldown
+    gate.strikes, gate.cool_until = gate.strikes + runs, now + limits.cooldown
   end
 end
 

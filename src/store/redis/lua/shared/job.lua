@@ -20,13 +20,32 @@ local mark_of = remembering(function(text)
   return { state = tonumber(state), version = version, ends = tonumber(ends), rider = rider == '1', token = token }
 end)
 
+-- One text for a batch costs the client far less than one for each job. A repeat is a ditto mark.
+local function column(values)
+  local last
+  for at = 1, #values do
+    local value = values[at] or ''
+    values[at], last = value == last and '"' or value, value
+  end
+  return table.concat(values, '\0')
+end
+
 local function load_jobs(ids, with_data)
-  return { ids, fetch('mark', ids), fetch('facts', ids), fetch('status', ids), fetch('bundle-ids', ids), with_data and fetch('data', ids) or {} }
+  if #ids == 0 then return {} end
+  return {
+    table.concat(ids, '\0'),
+    column(fetch('mark', ids)),
+    column(fetch_if_any('facts', ids)),
+    column(fetch('status', ids)),
+    column(fetch_if_any('bundle-ids', ids)),
+    with_data and column(fetch('data', ids)) or '',
+  }
 end
 
 -- The jobs that are still running under a token, and their marks.
 local function leased_under(token)
-  local listed = cmsgpack.unpack(redis.call('HGET', key('leased'), token) or cmsgpack.pack({}))
+  local packed = redis.call('HGET', key('leased'), token)
+  local listed = packed and cmsgpack.unpack(packed) or {}
   local ids, marks = {}, {}
   for at, text in ipairs(fetch('mark', listed)) do
     if mark_of(text).token == token then ids[#ids + 1], marks[#ids + 1] = listed[at], mark_of(text) end

@@ -33,6 +33,11 @@ local function fetch(name, fields)
   return values
 end
 
+-- For a hash that most queues do not have. The answer is then empty.
+local function fetch_if_any(name, fields)
+  return #fields > 0 and redis.call('EXISTS', key(name)) == 1 and fetch(name, fields) or {}
+end
+
 local function least_score(name)
   return tonumber(redis.call('ZRANGE', key(name), 0, 0, 'WITHSCORES')[2]) or NEVER
 end
@@ -41,9 +46,11 @@ local function up_to(name, score, limit)
   return redis.call('ZRANGE', key(name), '-inf', whole(score), 'BYSCORE', 'LIMIT', 0, limit)
 end
 
+local UNREAD = {}
+
 -- The jobs of a batch mostly repeat their neighbour's text, so each reader remembers its last answer.
 local function remembering(read)
-  local last_text, last_value
+  local last_text, last_value = UNREAD, nil
   return function(text)
     if text ~= last_text then last_text, last_value = text, read(text) end
     return last_value

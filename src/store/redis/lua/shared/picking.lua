@@ -2,6 +2,11 @@
 
 -- Bounds on one script's work.
 local MAX_GATHERED, MAX_IDLE_VISITS = 1000, 1000
+local NONE = {}
+
+local names_bundle = remembering(function(text)
+  return text and string.find(text, '"bundle":', 1, true)
+end)
 
 -- Answers with the ids of the leased jobs, and with when a job that it had to leave may be free.
 local function pick(request, marks)
@@ -10,10 +15,11 @@ local function pick(request, marks)
   if slots == 0 then return picked, next_at end
   local any_expiring = redis.call('EXISTS', key('expiring')) == 1
 
-  local function lease(id, tenant, rides)
-    picked[#picked + 1] = id
-    later('HSET', 'mark', id, marks(rides))
-    tally(tenant, nil, RUNNING, 1)
+  local function lease(ids, tenant, rides)
+    local before = #picked
+    for n = 1, #ids do picked[before + n] = ids[n] end
+    later_each('HSET', 'mark', ids, marks(rides))
+    tally(tenant, nil, RUNNING, #ids)
   end
 
   local function gather(leader, facts)
@@ -36,8 +42,8 @@ local function pick(request, marks)
     for at, id in ipairs(riders) do
       local state = mark_of(rider_marks[at]).state
       if state < RUNNING then
-        unfile(id, facts_of(texts[at]), state)
-        lease(id, facts.tenant, true)
+        unfile({ id }, facts_of(texts[at]), state)
+        lease({ id }, facts.tenant, true)
         join(id)
       end
     end
@@ -45,16 +51,20 @@ local function pick(request, marks)
     flush()
   end
 
-  -- `text` is read only if it may name a bundle.
-  local function serve(lane, id, text, from)
+  local function serve(lane, ids, from)
+    later_each('ZREM', from, ids)
+    if any_expiring then later_each('ZREM', 'expiring', ids) end
+    tally(lane.tenant, lane, READY, -#ids)
+    lease(ids, lane.tenant, false)
+    lane.head = limits_of(lane).ordered and ids[1] or ''
+    lane.served, runs = (lane.served or 0) + #ids, runs + #ids
+  end
+
+  -- For a job that may lead a bundle, or have been gathered into one.
+  local function serve_one(lane, id, text, from)
     if gathered[id] or gathered_count >= MAX_GATHERED then return end
-    later('ZREM', from, id)
-    if any_expiring then later('ZREM', 'expiring', id) end
-    tally(lane.tenant, lane, READY, -1)
-    lease(id, lane.tenant, false)
-    if text and string.find(text, '"bundle":', 1, true) then gather(id, facts_of(text)) end
-    lane.head = limits_of(lane).ordered and id or ''
-    lane.served, runs = (lane.served or 0) + 1, runs + 1
+    serve(lane, { id }, from)
+    if names_bundle(text) then gather(id, facts_of(text)) end
   end
 
   local function go_to_back(lane)
@@ -70,7 +80,7 @@ local function pick(request, marks)
       local closed = closed_until(lane, limits_of(lane))
       next_at = math.min(next_at, closed or NEVER)
       if not closed and not (limits_of(lane).ordered and lane.head ~= '' and lane.head ~= ids[at]) then
-        serve(lane, ids[at], text, 'solo')
+        serve_one(lane, ids[at], text, 'solo')
         return go_to_back(lane)
       end
     end
@@ -90,17 +100,24 @@ local function pick(request, marks)
       local lane = lane_named(names[at], packed)
       hands[at], capacities[at] = lane, math.min(lane.ready, allowance(lane, limits_of(lane)))
     end
-    local ids, owners, uneven = {}, {}, false
+    local ids, uneven = {}, false
     local dealt = shares(capacities, slots - runs)
     for at, lane in ipairs(hands) do
       lane.order, uneven = dealt[at] * #hands + at, uneven or dealt[at] ~= dealt[1]
-      if dealt[at] > 0 then
-        local line = next_in_line(lane, dealt[at])
-        lane.stalled = #line == 0
-        for _, id in ipairs(line) do ids[#ids + 1], owners[#ids + 1] = id, lane end
-      end
+      local picks, before = dealt[at] > 0 and next_in_line(lane, dealt[at]) or NONE, #ids
+      lane.picks, lane.stalled = picks, dealt[at] > 0 and #picks == 0
+      for n = 1, #picks do ids[before + n] = picks[n] end
     end
-    for at, text in ipairs(fetch('facts', ids)) do serve(owners[at], ids[at], text, owners[at].line) end
+    local texts, bundled, at = fetch_if_any('facts', ids), gathered_count > 0, 0
+    for n = 1, #texts do bundled = bundled or names_bundle(texts[n]) end
+    for _, lane in ipairs(hands) do
+      if bundled then
+        for n, id in ipairs(lane.picks) do serve_one(lane, id, texts[at + n], lane.line) end
+      elseif #lane.picks > 0 then
+        serve(lane, lane.picks, lane.line)
+      end
+      at = at + #lane.picks
+    end
     -- The lanes that got the most go to the back last, as if the slots were dealt one at a time.
     if uneven then table.sort(hands, function(one, other) return one.order < other.order end) end
     for _, lane in ipairs(hands) do go_to_back(lane) end
