@@ -75,6 +75,17 @@ local function apply(ids, mark_text, facts, run, version, ended)
   end
 end
 
+-- Also reads the lanes of the running jobs, all in one command.
+local function read_facts(marks, texts)
+  local all, names = {}, {}
+  for n = 1, #texts do
+    all[n] = facts_of(texts[n])
+    if all[n] ~= all[n - 1] and mark_of(marks[n]).state == RUNNING then names[#names + 1] = all[n].lane end
+  end
+  for at, packed in ipairs(fetch('lanes', names)) do lane_named(names[at], packed) end
+  return all
+end
+
 local function apply_changes(first)
   local ids, runs, written, ended = {}, {}, {}, {}
   while ARGV[first] do
@@ -84,6 +95,7 @@ local function apply_changes(first)
   end
   if #ids == 0 then return written end
   local marks, texts = fetch('mark', ids), fetch_if_any('facts', ids)
+  local all_facts = read_facts(marks, texts)
   local version = next_number()
   local version_text, from = whole(version), 1
 
@@ -92,7 +104,7 @@ local function apply_changes(first)
     local finishes = ARGV[run + 1] == '' or status_of(ARGV[run + 1]).state > RUNNING
     while from <= last do
       local mark, text, to = marks[from], texts[from], from
-      local facts = facts_of(text)
+      local facts = all_facts[from] or PLAIN
       if finishes and not facts.unique and not facts.bundle then
         while to < last and to - from < CHUNK and marks[to + 1] == mark and texts[to + 1] == text do to = to + 1 end
       end

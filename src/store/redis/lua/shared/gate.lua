@@ -22,6 +22,7 @@ end
 
 local function allowance(gate, limits)
   if gate.paused or gate.held_until > now then return 0 end
+  if limits == NO_LIMITS then return NEVER end
   local probes = not tripped(gate, limits) and NEVER or gate.cool_until <= now and 1 or 0
   return math.max(0, math.min(probes, free_permits(gate, limits), rate_left(gate, limits)))
 end
@@ -30,6 +31,7 @@ end
 local function closed_until(gate, limits)
   if gate.paused then return NEVER end
   if gate.held_until > now then return gate.held_until end
+  if limits == NO_LIMITS then return nil end
   if tripped(gate, limits) and gate.cool_until > now then return gate.cool_until end
   if free_permits(gate, limits) <= 0 then return NEVER end
   if rate_left(gate, limits) > 0 then return nil end
@@ -58,9 +60,9 @@ end
 
 local function give_back(gate, limits, effect, runs)
   gate.running = gate.running - runs
-  gate.held_until = math.max(gate.held_until, effect.holdUntil or 0)
+  if effect.holdUntil then gate.held_until = math.max(gate.held_until, effect.holdUntil) end
   if effect.strikes == 'clear' then
-    gate.strikes, gate.cool_until = 0, 0
+    if gate.strikes + gate.cool_until > 0 then gate.strikes, gate.cool_until = 0, 0 end
   elseif effect.strikes == 'add' and limits.maxStrikes > 0 then
     gate.strikes, gate.cool_until = gate.strikes + runs, now + limits.cooldown
   end

@@ -4,26 +4,34 @@ local NO_STARTS = {}
 -- Where a lane is filed, if not in `closed` under a time.
 local IN_LINE, UNFILED = 0, -1
 
+-- A lane is stored as these numbers, and then as MessagePack whatever its gate holds.
+local NUMBERS, NUMBERS_SIZE = '<ddddd', 40
+
+-- Most lanes have nothing in their gate, and take these from here so that their tables stay small.
+local BLANK_GATE = { __index = {
+  paused = false, held_until = 0, strikes = 0, cool_until = 0, head = '', override = '', starts = NO_STARTS,
+} }
+
 local function unpack_lane(name, packed)
-  local ready, scheduled, running, filed, turn, paused, held_until, strikes, cool_until, head, override, starts
-  if packed then
-    ready, scheduled, running, filed, turn, paused, held_until, strikes, cool_until, head, override, starts =
-      cmsgpack.unpack(packed)
+  local ready, scheduled, running, filed, turn = 0, 0, 0, UNFILED, nil
+  if packed then ready, scheduled, running, filed, turn = struct.unpack(NUMBERS, packed) end
+  local lane = setmetatable({
+    name = name, tenant = tenant_of(name), line = 'line:' .. name, stored = packed,
+    ready = ready, scheduled = scheduled, running = running, filed = filed, turn = turn,
+  }, BLANK_GATE)
+  if packed and #packed > NUMBERS_SIZE then
+    lane.paused, lane.held_until, lane.strikes, lane.cool_until, lane.head, lane.override, lane.starts =
+      cmsgpack.unpack(string.sub(packed, NUMBERS_SIZE + 1))
   end
-  return {
-    name = name, stored = packed, ready = ready or 0, scheduled = scheduled or 0, running = running or 0,
-    filed = filed or UNFILED, turn = turn, paused = paused or false, held_until = held_until or 0,
-    strikes = strikes or 0, cool_until = cool_until or 0, head = head or '', override = override or '',
-    starts = starts or NO_STARTS,
-  }
+  return lane
 end
 
 local function pack_lane(lane)
-  if not lane.paused and live_until(lane) == 0 and lane.head == '' and lane.override == '' then
-    return cmsgpack.pack(lane.ready, lane.scheduled, lane.running, lane.filed, lane.turn)
-  end
-  return cmsgpack.pack(lane.ready, lane.scheduled, lane.running, lane.filed, lane.turn,
-    lane.paused, lane.held_until, lane.strikes, lane.cool_until, lane.head, lane.override, lane.starts)
+  local numbers = struct.pack(NUMBERS, lane.ready, lane.scheduled, lane.running, lane.filed, lane.turn)
+  local timeless = lane.held_until == 0 and lane.cool_until == 0 and #lane.starts == 0
+  if timeless and not lane.paused and lane.head == '' and lane.override == '' then return numbers end
+  return numbers ..
+    cmsgpack.pack(lane.paused, lane.held_until, lane.strikes, lane.cool_until, lane.head, lane.override, lane.starts)
 end
 
 -- A score is a band for the priority, and within it a place, which is negative for the front.

@@ -3,6 +3,7 @@
 -- Bounds on one script's work.
 local MAX_GATHERED, MAX_IDLE_VISITS = 1000, 1000
 local NONE = {}
+local index_text = remembering(whole)
 
 local names_bundle = remembering(function(text)
   return text and string.find(text, '"bundle":', 1, true)
@@ -52,11 +53,12 @@ local function pick(request, marks)
   end
 
   local function serve(lane, ids, from)
-    later_each('ZREM', from, ids)
+    redis.call('ZREM', key(from), unpack(ids))
     if any_expiring then later_each('ZREM', 'expiring', ids) end
     tally(lane.tenant, lane, READY, -#ids)
     lease(ids, lane.tenant, false)
-    lane.head = limits_of(lane).ordered and ids[1] or ''
+    local head = limits_of(lane).ordered and ids[1] or ''
+    if lane.head ~= head then lane.head = head end
     lane.served, runs = (lane.served or 0) + #ids, runs + #ids
   end
 
@@ -87,7 +89,7 @@ local function pick(request, marks)
   end
 
   local function next_in_line(lane, share)
-    if not limits_of(lane).ordered then return redis.call('ZRANGE', key(lane.line), '0', whole(share - 1)) end
+    if not limits_of(lane).ordered then return redis.call('ZRANGE', key(lane.line), '0', index_text(share - 1)) end
     if lane.head ~= '' then return { redis.call('ZSCORE', key(lane.line), lane.head) and lane.head or nil } end
     local found = fronts(lane.name)
     table.sort(found, function(one, other) return one.place < other.place end)
@@ -98,7 +100,7 @@ local function pick(request, marks)
     local hands, capacities = {}, {}
     for at, packed in ipairs(fetch('lanes', names)) do
       local lane = lane_named(names[at], packed)
-      hands[at], capacities[at] = lane, math.min(lane.ready, allowance(lane, limits_of(lane)))
+      hands[at], capacities[at] = lane, math.min(lane.ready, CHUNK, allowance(lane, limits_of(lane)))
     end
     local ids, uneven = {}, false
     local dealt = shares(capacities, slots - runs)

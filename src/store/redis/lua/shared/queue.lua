@@ -22,8 +22,8 @@ local lanes, tallies = {}, {}
 local function lane_named(name, packed)
   local lane = lanes[name]
   if not lane then
-    lane = unpack_lane(name, packed or redis.call('HGET', key('lanes'), name))
-    lane.tenant, lane.line, lane.turn = tenant_of(name), 'line:' .. name, lane.turn or next_number()
+    lane = unpack_lane(name, packed == nil and redis.call('HGET', key('lanes'), name) or packed)
+    lane.turn = lane.turn or next_number()
     lanes[name] = lane
   end
   return lane
