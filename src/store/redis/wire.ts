@@ -22,14 +22,16 @@ import type { Argument } from './link.ts';
 /** What a script gives for "no such time". */
 export const FAR = 9e15;
 
-/** Each is a column: its cells are parted by NUL, which no name and no JSON holds. With no jobs there are none. */
+/** A cell for each job. In one text they are parted by NUL, which no name and no JSON holds. */
+type Column = string | string[];
+/** Empty if there are no jobs. */
 export type JobsReply = [
   ids?: string,
-  marks?: string,
-  facts?: string,
-  statuses?: string,
-  bundleIds?: string,
-  data?: string,
+  marks?: Column,
+  facts?: Column,
+  statuses?: Column,
+  bundleIds?: Column,
+  data?: Column,
 ];
 
 /** In a column, the same as the cell before. */
@@ -210,9 +212,10 @@ function readMark(text: string): { state: State; version: number; lease: Lease |
 }
 
 /** An empty cell, and any past the column's end, is `undefined`. */
-function readColumn<Value>(column: string | undefined, read: (text: string) => Value): (Value | undefined)[] {
+function readColumn<Value>(column: Column | undefined, read: (text: string) => Value): (Value | undefined)[] {
   let last: Value | undefined;
-  return (column ? column.split('\0') : []).map((cell) => {
+  const cells = typeof column === 'string' ? column.split('\0') : column;
+  return (cells ?? []).map((cell) => {
     if (cell !== DITTO) last = cell === '' ? undefined : read(cell);
     return last;
   });

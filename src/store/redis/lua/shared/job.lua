@@ -20,14 +20,17 @@ local mark_of = remembering(function(text)
   return { state = tonumber(state), version = version, ends = tonumber(ends), rider = rider == '1', token = token }
 end)
 
+local MAX_JOINED = 1024 * 1024
+
 -- One text for a batch costs the client far less than one for each job. A repeat is a ditto mark.
+-- Large cells stay apart, since joining copies them and a client's text has a limit.
 local function column(values)
-  local last
+  local size, last = 0, nil
   for at = 1, #values do
     local value = values[at] or ''
-    values[at], last = value == last and '"' or value, value
+    values[at], last, size = value == last and '"' or value, value, size + #value
   end
-  return table.concat(values, '\0')
+  return size > MAX_JOINED and values or table.concat(values, '\0')
 end
 
 local function load_jobs(ids, with_data)
