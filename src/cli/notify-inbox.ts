@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { clipped } from '../model/text.ts';
+import { duration } from './flags.ts';
 import { missing, openNotify, type PageFlags, paged, type Scope, scoped } from './notify-input.ts';
 import type { Shell } from './shell.ts';
 import { counted, table } from './table.ts';
@@ -15,7 +16,7 @@ export function registerInbox(notify: Command, shell: Shell): void {
           ? 'There are no such items.'
           : table(page.items, {
               id: ({ id }) => id,
-              created: ({ createdAt }) => createdAt,
+              received: ({ receivedAt }) => receivedAt,
               read: ({ read }) => read,
               topic: ({ topic }) => topic,
               title: ({ title }) => clipped(title, 60),
@@ -32,5 +33,15 @@ export function registerInbox(notify: Command, shell: Shell): void {
       if (id !== undefined && !(await inbox.markRead(recipient, id, scope))) missing('item');
       const count = id === undefined ? await inbox.markAllRead(recipient, scope) : 1;
       shell.print({ count }, () => `Marked ${counted(count, 'item')} read.`);
+    });
+
+  notify
+    .command('prune')
+    .description('remove old items, read or not, from every inbox')
+    .requiredOption('--older-than <duration>', 'as in 90d', duration)
+    .option('--tenant <name>', '(default: every tenant)')
+    .action(async (flags: Scope & { olderThan: number }) => {
+      const count = await (await openNotify(shell)).inbox.prune(flags);
+      shell.print({ count }, () => `Removed ${counted(count, 'item')}.`);
     });
 }

@@ -188,6 +188,9 @@ describe('channels', () => {
     expect(titles(await notify.inbox.list('ada', scope))).toBe('3,2');
     expect(await notify.inbox.clear('ada', { ...scope, before: new Date(0) })).toBe(0);
     expect(await notify.inbox.clear('ada', scope)).toBe(2);
+    await deliver(notify, scope);
+    await expect.poll(() => notify.inbox.prune({ olderThan: 1 })).toBe(1);
+    expect(await notify.inbox.unreadCount('ada', scope)).toBe(0);
   });
 });
 

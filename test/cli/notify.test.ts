@@ -27,6 +27,7 @@ test('recipients, a template file, a subscription and a digest end in an inbox t
   expect(preferences.stdout).toMatch(/\* +\* +no +weekly@friday@18:00 +no/);
   expect(cancelled.stdout).toBe('Cancelled 1 delivery.\n');
   expect((await notify('read ada')).stdout).toBe('Marked 1 item read.\n');
+  expect((await notify('prune --older-than 1ms')).stdout).toBe('Removed 1 item.\n');
 });
 
 test('bad input is refused with its cause', async () => {

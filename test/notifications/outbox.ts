@@ -17,7 +17,7 @@ export async function openTimed(now, options = {}) {
   const pager = recorder(() => {}, client.clock.now);
   const notify = notifications(client, { channels: { pager }, ...options });
   await notify.work();
-  return { ...notify, clock: client.clock, sent: pager.sent };
+  return { ...notify, client, clock: client.clock, sent: pager.sent };
 }
 
 /** A channel that keeps what it is given, and then does `act`. */

@@ -92,6 +92,25 @@ describe('digests', () => {
     ]);
   });
 
+  test('gather items that were sent with the same delay, and send none early', async () => {
+    const notify = await openTimed('2027-01-10T12:00Z');
+    for (const delay of ['1h', '1h', '1h', '70m']) {
+      await notify.send({ ...news, delay, digest: { window: '10m' } });
+      await notify.clock.advance('1m');
+    }
+    await notify.clock.advance('2h');
+    expect(notify.sent.map(({ at, items }) => `${at.slice(11, 16)} ${items.length}`)).toEqual(['13:10 3', '13:23 1']);
+  });
+
+  test('keep a long window that is preferred for one topic apart from a short one for another', async () => {
+    const notify = await openTimed('2027-01-10T12:00Z');
+    await notify.preferences.set({ topic: 'ads', digest: { window: '6h' } });
+    await notify.preferences.set({ topic: 'comment.*', digest: { window: '10m' } });
+    for (const topic of ['ads', 'comment.new', 'comment.liked']) await notify.send({ ...news, topic });
+    await notify.clock.advance('7h');
+    expect(notify.sent.map(({ at, items }) => `${at.slice(11, 16)} ${items.length}`)).toEqual(['12:10 2', '18:00 1']);
+  });
+
   test(`follow the recipient's wish over the sender's, and the sender's over the tenant's`, async () => {
     const notify = await openTimed('2027-01-10T12:00Z');
     await notify.preferences.set({ digest: { every: 'day' } });

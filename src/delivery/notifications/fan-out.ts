@@ -1,7 +1,7 @@
 import type { JobToAdd } from '../../client/adding.ts';
 import { stableId } from '../stable-id.ts';
 import { batches } from './batches.ts';
-import { digestDue, quietUntil } from './calendar.ts';
+import { digestDue, quietUntil, type Timing } from './calendar.ts';
 import type { Delivery, Order } from './delivery.ts';
 import type { Outbox } from './outbox.ts';
 import { type Profile, readProfiles } from './profile.ts';
@@ -44,17 +44,25 @@ export async function* fanOut(
   }
 }
 
-function timingOf({ content, digest, runAt }: Order, profile: Profile, channel: string, now: number) {
+function timingOf(order: Order, profile: Profile, channel: string, now: number) {
+  const { content, digest, runAt } = order;
   const { topic, severity } = content;
   const timing = severity !== 'critical' && profile.setting('digest', topic, channel, digest?.timing);
   if (!timing) return { runAt: runAt === undefined ? undefined : new Date(runAt) };
 
   const due = digestDue(timing, profile.timeZone, Math.max(now, runAt ?? 0));
-  // A bundle takes members that are not yet due, so those that must not go together get different names.
-  const slot = timing.every ? due : (runAt ?? '');
   return {
-    bundle: `digest:${stableId(profile.recipient.id, channel, digest?.key ?? '', slot)}`,
+    bundle: `digest:${stableId(profile.recipient.id, channel, digest?.key ?? '', slotOf(order, timing, due))}`,
     // A claim fixes the members. Were a digest claimed and then held, a night's items would arrive as many digests.
     runAt: new Date(quietUntil(profile.setting('quietHours', topic, channel), profile.timeZone, due)),
   };
+}
+
+/** A bundle takes members that are not yet due, so those that must not go together get different names. */
+function slotOf({ digest, runAt }: Order, { window }: Timing, due: number): string | number {
+  if (!window) return due;
+  // No item of one such stretch is due before the stretch has ended, so none goes before its time.
+  if (runAt !== undefined) return `${window}/${Math.floor(runAt / window)}`;
+  // With no key to tell them apart, one preference's short window would cut another's long one.
+  return digest ? '' : `${window}`;
 }

@@ -7,7 +7,7 @@ import { httpUrl } from '../http/target.ts';
 import { pattern } from '../pattern.ts';
 import { channel, channelName } from './channel.ts';
 import { AUDIENCE_QUEUE, type Audience, type Delivery, QUEUE } from './delivery.ts';
-import type { StoredItem } from './inbox.ts';
+import type { StoredItem } from './inbox-items.ts';
 import type { Recipient } from './recipient.ts';
 import type { Rule } from './rules.ts';
 import type { Template, TemplateEntry } from './template.ts';
@@ -41,10 +41,12 @@ export function recordsOf(client: Client) {
     subscribers: records<string>('subscribers'),
     /** By recipient and topic. */
     subscribed: records<string>('subscribed'),
-    /** By recipient and message. */
+    /** By recipient and position. */
     inbox: records<StoredItem>('inbox'),
-    /** The same paths, with just the id, so that counting and marking read no content. */
+    /** The same paths, with just the position, so that counting and marking read no content. */
     unread: records<string>('unread'),
+    /** By recipient and message, so that a repeat finds the position that the first try took. */
+    positions: records<string>('inbox-positions'),
     /** One list of names for each tenant, so that choosing a template needs no scan. */
     catalogues: records<TemplateEntry[]>('template-catalogues'),
     /** By the id in the catalogue. */

@@ -1,7 +1,7 @@
 import { check, options } from '../../model/options.ts';
 import { deliveryOptions } from '../delivery-options.ts';
 import { batches } from './batches.ts';
-import { clearInbox } from './inbox.ts';
+import { clearItems } from './inbox-items.ts';
 import type { Outbox } from './outbox.ts';
 import { details, type Recipient, recipientId } from './recipient.ts';
 import { type Paging, pageOf, paging, type Scope, scope, shelfOf } from './scope.ts';
@@ -57,7 +57,7 @@ export function openRecipients(outbox: Outbox): Recipients {
       const path = pathOf(id, given, 'recipients.delete');
       const stored = await recipients.get(path);
       await endSubscriptions(outbox, given?.tenant ?? '', id);
-      await clearInbox(outbox, path);
+      await clearItems(outbox.records, path);
       // The address goes before the opt-outs, so that no delivery finds the one without the other.
       await recipients.put(path, null);
       await preferences.put(path, null);

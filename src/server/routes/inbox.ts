@@ -25,7 +25,7 @@ export const inboxRoutes = [
     id: 'clearInbox',
     method: 'DELETE',
     path: INBOX,
-    summary: 'Remove every item, or those created before a time',
+    summary: 'Remove every item, or those received before a time',
     reach: 'tenant',
     input: { before: time.optional() },
     output: counted,

@@ -56,5 +56,6 @@ const item = named('Item', {
 export const inboxItem = named('InboxItem', {
   ...item.shape,
   read: z.boolean(),
+  receivedAt: z.date(),
   items: z.array(item).optional().describe('For a digest, oldest first.'),
 });
