@@ -13,14 +13,15 @@ const RECHECK_DROPPED = 60_000;
 export async function pruneStep({ store, timers }: Context, queue: string, policy: Policy): Promise<number> {
   const startedAt = timers.elapsed();
   let delay = NEVER;
+  let behind = false;
   for (const state of FINAL_STATES) {
     const keep = policy.keep[state];
     if (keep === 'forever') continue;
     const before = store.now() - keep;
     const oldest = await store.prune(queue, state, before, STEP);
-    // A long removal takes a quarter of the time and leaves the rest to the jobs.
-    if (oldest !== undefined && oldest <= before) delay = Math.min(delay, 3 * (timers.elapsed() - startedAt));
-    else delay = Math.min(delay, Math.max(GATHER, oldest === undefined ? keep || RECHECK_DROPPED : oldest - before));
+    behind ||= oldest !== undefined && oldest <= before;
+    delay = Math.min(delay, Math.max(GATHER, oldest === undefined ? keep || RECHECK_DROPPED : oldest - before));
   }
-  return delay;
+  // A long removal takes a quarter of the time and leaves the rest to the jobs.
+  return behind ? 3 * (timers.elapsed() - startedAt) : delay;
 }
