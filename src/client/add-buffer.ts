@@ -18,8 +18,13 @@ interface Caller {
 const RECHECK = 50;
 const MAX_JOBS = 2000;
 const MAX_CHARACTERS = 4 * 1024 * 1024;
+/** Fewer callers do not repay a second write. More would not fit one request, and two writes would then interleave. */
+const OVERLAP = { fewest: 32, most: 250, characters: 16 * 1024 };
 
-/** Lets concurrent adds to one queue share a write. One write is out at a time, so jobs are stored in the order of the calls. */
+/**
+ * Lets concurrent adds to one queue share a write. One write is out at a time, so jobs are stored in the order of the
+ * calls. Where the store keeps that order itself, two overlap, and this process works while the server does.
+ */
 export class AddBuffer {
   readonly #context: Context;
   readonly #queue: string;
@@ -55,13 +60,17 @@ export class AddBuffer {
   }
 
   async #flush(): Promise<void> {
+    let ahead: Promise<void> | undefined;
     do {
       // Not a microtask: a loop of awaited adds on a synchronous store would then starve every timer.
       await new Promise(setImmediate);
-      const callers = this.#callers;
-      this.#callers = [];
-      await this.#serve(callers);
-    } while (this.#callers.length > 0);
+      const overlap = this.#context.store.pipelined && mayOverlap(this.#callers);
+      if (ahead && !overlap) await ahead;
+      const share = overlap && !ahead ? this.#callers.length >> 1 : this.#callers.length;
+      const writing = this.#serve(this.#callers.splice(0, share));
+      await (overlap ? ahead : writing);
+      ahead = overlap ? writing : undefined;
+    } while (this.#callers.length > 0 || ahead);
     this.#flushing = undefined;
   }
 
@@ -103,6 +112,14 @@ export class AddBuffer {
       }
     }
   }
+}
+
+/** A write that is sent again may be overtaken, so a job whose lane or names make order matter never overlaps. */
+function mayOverlap(callers: Caller[]): boolean {
+  const isLoose = (job: NewJob) =>
+    !(job.tenant || job.key || job.unique || job.idempotencyKey || job.bundle) && job.data.length < OVERLAP.characters;
+  const fits = callers.length >= OVERLAP.fewest && callers.length <= OVERLAP.most;
+  return fits && callers.every(({ jobs }) => jobs.length === 1 && jobs.every(isLoose));
 }
 
 function isUndecided(error: unknown): boolean {

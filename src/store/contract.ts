@@ -18,6 +18,9 @@ export interface Store {
   /** How many claims one worker should keep in flight: 2 hides a network's latency. */
   readonly trips: number;
 
+  /** Whether adds of up to 500 jobs take effect in the order sent, without the first being awaited. */
+  readonly pipelined?: boolean;
+
   /** The store's time, as of its latest reading plus this process's monotonic clock. */
   now(): number;
 

@@ -16,6 +16,18 @@ describe('adding', () => {
     expect(order).toEqual([...Array(300).keys()].filter((n) => n !== 7));
   });
 
+  test('callers that each await one add after another are stored in the order of the calls', async () => {
+    const queue = await openQueue();
+    let calls = 0;
+    const caller = async () => {
+      while (calls < 1000) await queue.add({ n: calls++ });
+    };
+    await Promise.all(Array.from({ length: 100 }, caller));
+    const order = [];
+    await (await queue.work(({ data }) => void order.push(data.n), { concurrency: 20 })).idle();
+    expect(order).toEqual([...Array(1000).keys()]);
+  });
+
   test('addMany writes nothing if any job is bad', async () => {
     const queue = await openQueue();
     await expect(queue.addMany([...many(3000), { data: new Map() }])).rejects.toThrow('jobs[3000].data is a Map');

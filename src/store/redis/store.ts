@@ -41,6 +41,7 @@ export async function openRedis(url: string, opening: Opening, given: unknown = 
 
   return {
     trips: 2,
+    pipelined: true,
     now: () => clock.now(),
     async add(queue, jobs, tx) {
       refuse(tx);
