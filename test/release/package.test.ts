@@ -48,6 +48,7 @@ test('the tarball installs into an empty project, type-checks there, and runs', 
     `./${tarball}`,
     `@types/node@${manifest.devDependencies['@types/node']}`,
   );
+  expect(() => run('node_modules/.bin/verdictq', 'migrate')).toThrow('npm rebuild better-sqlite3');
   // Compiling SQLite takes minutes, and this checkout has done it.
   for (const name of ['build/Release/better_sqlite3.node', 'lib']) {
     cpSync(join('node_modules/better-sqlite3', name), join(folder, 'node_modules/better-sqlite3', name), {
@@ -61,7 +62,7 @@ test('the tarball installs into an empty project, type-checks there, and runs', 
   const { failures } = JSON.parse(run('node_modules/.bin/verdictq', 'health', '--store', 'sqlite:jobs.db', '--json'));
   expect(failures).toMatchObject([{ kind: 'misconfigured', message: '1.0' }]);
   const shipped = readdirSync(join(folder, 'node_modules/verdictq'), { recursive: true });
-  for (const pattern of [/dashboard\/index\.html$/, /\.lua$/, /\.sql$/])
+  for (const pattern of [/dashboard\/app\.js$/, /\.lua$/, /\.sql$/])
     expect(shipped).toContainEqual(expect.stringMatching(pattern));
   expect(shipped.filter((file) => /\.test\.|conformance/.test(file))).toEqual([]);
 });

@@ -120,6 +120,12 @@ export class Connection {
     if (code === 'SQLITE_NOTADB') {
       return invalid(`${this.path} is not a SQLite database. Name another file; one that does not exist is created.`);
     }
+    if (code === 'ERR_DLOPEN_FAILED' || error.message.startsWith('Could not locate the bindings file')) {
+      const fix = 'Allow its install script, and run: npm rebuild better-sqlite3';
+      return new VerdictqError('STORE_UNAVAILABLE', `SQLite's driver is not built for this Node.js. ${fix}`, {
+        cause: error,
+      });
+    }
     const [reason, retryable] = isBusy(error)
       ? ['another connection has held its write lock for 5 seconds. End that transaction', true]
       : [`${error.message.replace(/\.$/, '')}. Check the path, its permissions and the free space on its disk`, false];
