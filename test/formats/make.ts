@@ -9,10 +9,9 @@ import { gzipSync } from 'node:zlib';
 import { connect } from '../../src/index.ts';
 import { fill, NAMESPACE, read } from './contents.ts';
 
-// A run names its host, and a stack its files.
+// A run names its host.
 os.hostname = () => 'host';
 syncBuiltinESMExports();
-Error.stackTraceLimit = 0;
 
 if (!/^\d+$/.test(process.argv[2])) throw new Error(`Give the format's number.`);
 const folder = join(import.meta.dirname, process.argv[2]);
@@ -24,7 +23,11 @@ for (const store of readdirSync('test/stores')) {
   if (existsSync(file)) continue;
   const server = await (await import(`../stores/${store}/server.ts`)).startServer();
   const client = await connect(server.url.replace('{namespace}', NAMESPACE), { namespace: NAMESPACE });
+  // A stack names files. It is cut only for this long, because tsx needs one to load the drivers.
+  const { stackTraceLimit } = Error;
+  Error.stackTraceLimit = 0;
   await fill(client);
+  Error.stackTraceLimit = stackTraceLimit;
   // By then the short delays are over, so that no job's state depends on when it is read.
   await sleep(1100);
   writeFileSync(join(folder, `${store}.json.gz`), gzipSync(JSON.stringify(await read(client))));

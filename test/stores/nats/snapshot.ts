@@ -4,7 +4,7 @@ export const extension = 'tar.gz';
 
 export async function save(server, _, file) {
   await server.kill();
-  execFileSync('tar', ['-czf', file, '-C', server.folder, 'jetstream']);
+  execFileSync('tar', ['--numeric-owner', '-czf', file, '-C', server.folder, 'jetstream']);
 }
 
 export async function restore(server, _, file) {
