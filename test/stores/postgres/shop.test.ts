@@ -1,20 +1,24 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { createInterface } from 'node:readline';
 import { expect, onTestFinished, test } from 'vitest';
 import { launchBrowser } from '../../dashboard/browser.ts';
 import { caller } from '../../server/http.ts';
 import { startReceiver } from '../../support/receiver.ts';
-import { refuse, startSmtp } from '../../support/smtp.ts';
 import { isSignedBy } from '../../webhooks/outbox.ts';
 import { freshDatabase } from './databases.ts';
 import { sql } from './server.ts';
 
-async function startShop(env) {
-  const options = { env: { ...process.env, ...env, PORT: 0 }, stdio: ['ignore', 'pipe', 'inherit'] };
-  const child = spawn(process.execPath, ['examples/shop/main.js'], options);
+/** Starts one of the example's programs, which first prints its address. */
+async function launch(name, env) {
+  const options = { env: { ...process.env, ...env }, stdio: ['ignore', 'pipe', 'inherit'] };
+  const child = spawn(process.execPath, [`examples/shop/${name}.js`], options);
   onTestFinished(() => void child.kill('SIGKILL'));
-  const [url] = /http:\/\/[^/]+/.exec(await once(child.stdout, 'data'));
-  return { url, call: caller(url), stop: () => child.kill('SIGTERM') && once(child, 'exit') };
+  const lines = [];
+  createInterface(child.stdout).on('line', (line) => lines.push(line));
+  await expect.poll(() => lines).not.toEqual([]);
+  const [url] = /\w+:\/\/[^/]+/.exec(lines.shift());
+  return { url, lines, call: caller(url), stop: () => child.kill('SIGTERM') && once(child, 'exit') };
 }
 
 test('the shop commits an order with its job, webhook and email, and recovers from a wrong password in the dashboard', {
@@ -23,11 +27,10 @@ test('the shop commits an order with its job, webhook and email, and recovers fr
   const browser = await launchBrowser();
   onTestFinished(() => browser.close());
   const warehouse = await startReceiver();
-  const smtp = await startSmtp({
-    onAuth: ({ password }, _, done) => (password === 'right' ? done(null, { user: 1 }) : done(refuse(535))),
-  });
+  const mailbox = await launch('mailbox', { SMTP_PORT: 0 });
   const DATABASE_URL = await freshDatabase();
-  const start = (password) => startShop({ DATABASE_URL, SMTP_URL: smtp.url.replace('//', `//shop:${password}@`) });
+  const start = (password) =>
+    launch('main', { DATABASE_URL, PORT: 0, SMTP_URL: mailbox.url.replace('//', `//shop:${password}@`) });
 
   const broken = await start('wrong');
   const endpoint = await broken.call('POST', '/ops/api/webhooks/endpoints', { url: warehouse.url });
@@ -36,8 +39,8 @@ test('the shop commits an order with its job, webhook and email, and recovers fr
     400, 201, 409,
   ]);
   const counts = async ({ call }) =>
-    (await call('GET', '/ops/api/health')).json.queues.flatMap(({ name, counts }) =>
-      Object.entries(counts).flatMap(([state, count]) => (count > 0 ? `${name} ${count} ${state}` : [])),
+    (await call('GET', '/ops/api/health')).json.queues.flatMap(({ queue, counts }) =>
+      Object.entries(counts).flatMap(([state, count]) => (count > 0 ? `${queue} ${count} ${state}` : [])),
     );
   await expect
     .poll(() => counts(broken))
@@ -55,5 +58,5 @@ test('the shop commits an order with its job, webhook and email, and recovers fr
   await page.getByRole('button', { name: 'Release…' }).click();
   await page.getByRole('button', { name: 'Release 1 job' }).click();
   await expect.poll(() => counts(mended)).toContain('notifications 1 succeeded');
-  expect(smtp.mails).toMatchObject([{ to: ['ada@example.com'], headers: { subject: 'Order 2' } }]);
+  await expect.poll(() => mailbox.lines).toEqual(['To: ada@example.com, Subject: Order 2']);
 });
