@@ -1,4 +1,4 @@
-import { type JobError, readHistory, type StoredAction } from './history.ts';
+import { type JobError, readHistory } from './history.ts';
 import { type Cause, isFinal, type Kind, type Sent, type State, type StoredJob } from './job.ts';
 import type { Policy } from './policy.ts';
 import type { Verdict } from './verdict.ts';
@@ -19,7 +19,7 @@ export interface Run {
 
 /** Something that an operator did to a job. */
 export interface Action {
-  action: StoredAction['action'];
+  action: 'cancel' | 'redrive' | 'release';
   at: Date;
   by?: string;
 }
@@ -71,6 +71,7 @@ export class JobView<Data = unknown> {
   expiresAt?: Date;
   finishedAt?: Date;
 
+  /** @internal */
   constructor(queue: string, job: StoredJob, policy: Policy, now: number) {
     const history = readHistory(job.history);
     this.id = job.id;

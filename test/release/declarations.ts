@@ -10,7 +10,7 @@ function statementsOf(file) {
 function links(file, keyword) {
   return statementsOf(file).flatMap((statement) => {
     const [, names, from] = new RegExp(`^${keyword} (?:type )?\\{([^}]*)\\} from '(\\.[^']*)'`).exec(statement) ?? [];
-    return (names?.split(',') ?? []).map((entry) => {
+    return (names?.match(/\w[^,]*/g) ?? []).map((entry) => {
       const [name, alias = name] = entry
         .trim()
         .replace(/^type /, '')

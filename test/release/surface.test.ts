@@ -20,10 +20,13 @@ test('the exported types are as released', async () => {
 test('the commands and flags are as released', async () => {
   const linesOf = (command, parent) => {
     const name = `${parent} ${command.name()}`.trim();
-    const operands = command.registeredArguments.map((operand) =>
-      operand.required ? `<${operand.name()}>` : `[${operand.name()}]`,
+    const operands = command.registeredArguments.map((operand) => {
+      const word = `${operand.name()}${operand.variadic ? '...' : ''}`;
+      return operand.required ? `<${word}>` : `[${word}]`;
+    });
+    const flags = command.options.map(({ flags, mandatory, envVar, argChoices }) =>
+      [name, flags, argChoices?.join('|'), envVar, mandatory && '(required)'].filter(Boolean).join(' '),
     );
-    const flags = command.options.map(({ flags, mandatory }) => `${name} ${flags}${mandatory ? ' (required)' : ''}`);
     return [[name, ...operands].join(' '), ...flags, ...command.commands.flatMap((child) => linesOf(child, name))];
   };
   await expect(`${linesOf(createProgram({ action: () => () => {} }), '').join('\n')}\n`).toMatchFileSnapshot(
@@ -36,7 +39,7 @@ test('the HTTP routes are as released, with what each takes and gives', async ()
   const shapeOf = ({ $ref, properties, required = [], items, anyOf, enum: words, type = 'any' }) => {
     if ($ref) return $ref.split('/').at(-1);
     if (items) return `[${shapeOf(items)}]`;
-    if (!properties) return (anyOf?.map(shapeOf) ?? words ?? [type]).join('|');
+    if (!properties) return (anyOf?.map(shapeOf) ?? words ?? [type].flat()).join('|');
     const members = Object.entries(properties);
     return `{ ${members.map(([name, one]) => `${name}${required.includes(name) ? '' : '?'}: ${shapeOf(one)}`).join(', ')} }`;
   };
