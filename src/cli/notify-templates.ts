@@ -20,11 +20,11 @@ export function registerTemplates(notify: Command, shell: Shell): void {
   named('set', 'create or replace a template')
     .option('--title <liquid>')
     .option('--body <liquid>')
-    .addOption(new Option('--body-file <file>').conflicts('body'))
-    .option('--html-file <file>')
+    .addOption(new Option('--body-file <file>', 'UTF-8 text').conflicts('body'))
+    .option('--html-file <file>', 'UTF-8 text')
     .action(async (topic: string, { bodyFile, htmlFile, ...flags }: SetFlags) => {
-      const [body = flags.body, html] = [bodyFile, htmlFile].map(
-        (file) => file && readTextFile(file).replaceAll('\r\n', '\n'),
+      const [body = flags.body, html] = [bodyFile, htmlFile].map((file) =>
+        file === undefined ? file : readTemplate(file),
       );
       await (await openNotify(shell, { create: true })).templates.set({ topic, ...flags, body, html });
       shell.print({ ok: true }, () => 'Saved.');
@@ -51,4 +51,9 @@ export function registerTemplates(notify: Command, shell: Shell): void {
     if (!(await (await openNotify(shell)).templates.delete({ topic, ...flags }))) missing('template');
     shell.print({ ok: true }, () => 'Deleted.');
   });
+}
+
+/** Line ends, closing blank lines and the form of accents are the editor's choice, and no part of the message. */
+function readTemplate(file: string): string {
+  return readTextFile(file).replace(/\r\n?/g, '\n').normalize().trimEnd();
 }

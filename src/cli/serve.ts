@@ -85,9 +85,13 @@ function readJson(file: string): unknown {
   const text = readTextFile(file);
   try {
     return JSON.parse(text);
-  } catch {
+  } catch (error) {
     // The parser's own message would quote a token.
-    throw invalid(`${file} is not valid JSON. It should read [{ "token": "…", "tenant": "acme" }].`);
+    const position = / at position (\d+)/.exec(String(error))?.[1];
+    const where = position ? ` at line ${text.slice(0, Number(position)).split('\n').length}` : '';
+    const shape =
+      '[{ "token": "…", "tenant": "acme" }], with straight quotes and no comment, code fence or trailing comma';
+    throw invalid(`${file} is not valid JSON${where}. It should read ${shape}.`);
   }
 }
 

@@ -5,7 +5,7 @@ import { workspace } from './run.ts';
 test('recipients, a template file, a subscription and a digest end in an inbox that can be read', async () => {
   const { client, run, file } = await workspace();
   const notify = (line, ...more) => run(['notify', ...line.split(' '), ...more, '--tenant', 'acme']);
-  const template = file('body.liquid', '\ufeffHello {{ recipient.name }}\r\n{{ data.n }}');
+  const template = file('body.liquid', '\ufeffHello {{ recipient.name }}\r\n{{ data.n }}\re\u0301\r\n\r\n');
   const setUp = await Promise.all([
     notify('recipients set ada --name Ada --time-zone Europe/London'),
     notify(`templates set post.* --body-file ${template}`),
@@ -23,11 +23,18 @@ test('recipients, a template file, a subscription and a digest end in an inbox t
     notify('preferences list --recipient bob'),
     notify('cancel', sent.json.id),
   ]);
-  expect(items.json.items).toMatchObject([{ body: 'Hello Ada\n1', read: false }]);
+  expect(items.json.items).toMatchObject([{ body: 'Hello Ada\n1\n\u00e9', read: false }]);
   expect(preferences.stdout).toMatch(/\* +\* +no +weekly@friday@18:00 +no/);
   expect(cancelled.stdout).toBe('Cancelled 1 delivery.\n');
   expect((await notify('read ada')).stdout).toBe('Marked 1 item read.\n');
-  expect((await notify('prune --older-than 1ms')).stdout).toBe('Removed 1 item.\n');
+});
+
+test('prune removes old items from the inboxes of every tenant', async () => {
+  const { client, run } = await workspace();
+  const outbox = notifications(client, { channels: { inbox: inbox() } });
+  for (const tenant of [undefined, 'acme']) await outbox.send({ topic: 'news', to: 'ada', tenant });
+  await (await outbox.work()).idle();
+  expect((await run(['notify', 'prune', '--older-than', '1ms'])).stdout).toBe('Removed 2 items.\n');
 });
 
 test('bad input is refused with its cause', async () => {
@@ -37,6 +44,9 @@ test('bad input is refused with its cause', async () => {
     ['send news ada --channels inbox --data 12345678901234567890', 2, 'too large'],
     ['preferences set --digest weekly@fryday', 2, 'digest.on'],
     [`templates set news --html-file ${file('a.html', Buffer.from([0xff, 0xfe, 0x41, 0]))}`, 2, 'not UTF-8'],
+    [`templates set news --body-file ${file('wide.txt', Buffer.from('Hi', 'utf16le'))}`, 2, 'NUL character'],
+    [`templates set news --body-file ${file('empty.txt', '\n')}`, 2, 'is empty'],
+    ['templates set news --body-file ', 2, 'name is empty'],
     ['recipients get ada', 1, 'no such recipient'],
   ];
   const results = await Promise.all(cases.map(([line]) => run(['notify', ...line.split(' ')])));

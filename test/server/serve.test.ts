@@ -58,12 +58,14 @@ test('it does not start beyond loopback with no token, with a bad token, or on a
     serve('--host', '0.0.0.0'),
     serve('--token', 'hunter2'),
     serve('--tokens', file('tokens.json', '[{ "token": hunter2 }]')),
+    serve('--tokens', file('comma.json', '[\n{ "token": "hunter2", }]')),
     serve(),
   ]);
   expect(outcomes).toMatchObject([
     { code: 2, stderr: expect.stringContaining('needs a token') },
     { code: 2, stderr: expect.stringContaining('16 to 512') },
     { code: 2, stderr: expect.stringContaining('not valid JSON') },
+    { code: 2, stderr: expect.stringContaining('not valid JSON at line 2') },
     { code: 1, stderr: expect.stringContaining('Choose another with --port') },
   ]);
   expect(outcomes.map(({ stderr }) => stderr).join()).not.toContain('hunter2');
