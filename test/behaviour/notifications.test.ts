@@ -68,7 +68,23 @@ describe('sending', () => {
     expect(await notify.cancel(id, { tenant: 'acme' })).toEqual({ count: 501, skipped: 0 });
     resume.open();
     await worker.idle();
-    expect(await notify.deliveries.counts()).toMatchObject({ ready: 0, cancelled: 1001 });
+    expect(await notify.deliveries.counts()).toMatchObject({ ready: 0, cancelled: 501 });
+  });
+
+  test('a notification that is cancelled while its resolver is still thinking reaches nobody', async () => {
+    const [pager, asked, answer] = [recorder(), latch(), latch()];
+    const resolveAudience = () => {
+      asked.open();
+      return answer.opened.then(() => ['ada', 'bob']);
+    };
+    const notify = await openNotify({ channels: { pager }, resolveAudience });
+    const worker = await notify.work();
+    const { id } = await notify.send({ topic: 'news', to: 'role:all' });
+    await asked.opened;
+    await notify.cancel(id);
+    answer.open();
+    await worker.idle();
+    expect([pager.sent, (await notify.deliveries.list()).jobs]).toEqual([[], []]);
   });
 });
 

@@ -40,6 +40,8 @@ test('an unsubscribe link opts out of its topic and channel on a POST, and on no
 
   expect(await (await visit('GET')).text()).toContain('<form method="post">');
   expect((await visit('PUT')).status).toBe(405);
+  const asExpressGivesIt = { method: 'GET', url: link.replace('https://shop.test', '') };
+  expect((await notify.handleUnsubscribe(asExpressGivesIt)).status).toBe(200);
   const other = Buffer.from(JSON.stringify(['acme', 'bob', 'pager', 'news'])).toString('base64url');
   for (const url of [link.replace(/token=[\w-]+/, `token=${other}`), link.slice(0, -1), 'https://shop.test/stop'])
     expect((await visit('POST', url)).status).toBe(400);
@@ -57,6 +59,33 @@ test('a recipient is stored as people type it, and an inline field lies over the
   expect([await notify.recipients.set(typed), await notify.recipients.get('ada')]).toEqual([clean, clean]);
   await notify.reach('news', { to: { id: 'ada', email: 'work@example.com', phone: undefined } });
   expect(notify.sent[0].recipient).toEqual({ ...clean, email: 'work@example.com' });
+});
+
+test('a stored recipient can be sent to as it was read, within its own tenant alone', async () => {
+  const tenant = 'acme';
+  const resolveAudience = async () => (await notify.recipients.list({ tenant })).recipients;
+  const notify = await openWorking({ resolveAudience });
+  const ada = await notify.recipients.set({ id: 'ada', name: 'Ada', tenant });
+  expect(await notify.reach('news', { to: ada, tenant })).toBe('pager,sms');
+  for (const other of [undefined, 'zeta']) {
+    await expect(notify.reach('news', { to: ada, tenant: other })).rejects.toThrow(`not the notification's`);
+    await notify.send({ topic: 'news', to: 'role:all', tenant: other });
+  }
+  await notify.send({ topic: 'news', to: 'role:all', tenant });
+  await expect
+    .poll(() => notify.client.queue('notification-audiences').counts())
+    .toMatchObject({ dead: 2, succeeded: 1 });
+  await expect.poll(() => notify.sent.map(({ recipient }) => recipient)).toEqual([ada, ada]);
+});
+
+test('an address given inline is kept when the same id is named again, in one send or in one digest', async () => {
+  const notify = await openWorking();
+  const ada = { id: 'ada', email: 'ada@example.com' };
+  await notify.reach('news', { to: [ada, { id: 'ada' }, 'ada'] });
+  await notify.deliveries.pause();
+  for (const to of [ada, 'ada']) await notify.send({ topic: 'news', to, digest: { window: 1 } });
+  await notify.deliveries.resume();
+  await expect.poll(() => notify.sent.map(({ recipient }) => recipient)).toEqual([ada, ada]);
 });
 
 test('a selector with no resolver parks its audience, and one bad member keeps no other from the message', async () => {
@@ -91,6 +120,8 @@ test.each([
   [preference({ digest: { every: 'day', on: 'monday' } }), `only with every: 'week'`],
   [send({ to: undefined }), 'to must name'],
   [send({ to: ['ada', { name: 'Bob' }] }), 'to[1]: needs an id'],
+  [send({ to: [42] }), 'to[0]: must be text'],
+  [send({ to: new Set(['ada']) }), 'Spread it'],
   [send({ to: ['ada', 'topic:a b'] }), 'to[1]'],
   [send({ to: Array(100_001).fill('ada') }), 'at most 100,000'],
   [send({ topic: 'news.*' }), 'topic must be words'],

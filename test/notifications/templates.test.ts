@@ -1,4 +1,4 @@
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { inbox } from '../../src/delivery/notifications/index.ts';
 import { deliver, IN_MEMORY, openNotify, outcome, recorder } from './outbox.ts';
 
@@ -52,6 +52,29 @@ test(`users' text is escaped once in HTML, is literal elsewhere, and is never Li
     body,
     html: `<p title="${text}\r\n&amp;">${text}\r\n&amp;|${text}<br />\n&amp;|&lt;&gt;|<hr>`,
   });
+});
+
+test.each([
+  ['{{ body | escape | newline_to_br }}', '&lt;&amp;amp;<br />\n'],
+  ['{% assign text = body | newline_to_br %}{{ text }}', '&lt;&amp;amp;<br />\n'],
+  ['{{ body | escape_once }}', '&lt;&amp;\n'],
+  ['{{ body | escape | raw }}', '&lt;&amp;amp;\n'],
+  [`{{ '' | escape | append: body }}`, '&lt;&amp;amp;\n'],
+  ['{{ data.none | default: nil }}', ''],
+])('%s escapes just once', async (html, expected) => {
+  const notify = await openWorking({ topic: '*', html });
+  expect((await notify.message({ body: '<&amp;\n' })).html).toBe(expected);
+});
+
+test(`a time reads the same in every worker's zone, and can be given in the recipient's`, async () => {
+  vi.stubEnv('TZ', 'Asia/Tokyo');
+  onTestFinished(() => vi.unstubAllEnvs());
+  const title = `{{ data.at | date: '%H:%M' }} {{ data.at | date: '%H:%M', recipient.timeZone }}`;
+  const notify = await openWorking({ topic: '*', title, body: '{{ createdAt }}' });
+  const data = { at: '2027-03-01 10:00' };
+  const plain = await notify.message({ data });
+  expect(plain).toMatchObject({ title: '10:00 10:00', body: plain.createdAt.toISOString() });
+  expect((await notify.message({ data, to: { id: 'ada', timeZone: 'Europe/Berlin' } })).title).toBe('10:00 11:00');
 });
 
 test(`a digest uses its own template, or else lists its items as theirs give them`, async () => {

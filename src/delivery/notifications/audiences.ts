@@ -1,12 +1,11 @@
 import { VerdictqError } from '../../model/errors.ts';
-import { check } from '../../model/options.ts';
 import { PermanentFailure, Undeliverable } from '../../model/verdict.ts';
 import type { ActiveJob } from '../../worker/handler.ts';
 import type { Audience } from './delivery.ts';
 import { fanOut } from './fan-out.ts';
 import type { HandOver } from './hand-over.ts';
 import type { Outbox } from './outbox.ts';
-import { inlineRecipient, recipientId } from './recipient.ts';
+import { addresseeOf } from './recipient.ts';
 
 export const SUBSCRIBERS_OF = 'topic:';
 export const RESOLVER_TAG = 'resolveAudience';
@@ -20,9 +19,7 @@ export async function expand(outbox: Outbox, handOver: HandOver, job: ActiveJob<
   async function* addressees() {
     for await (const member of members) {
       try {
-        yield typeof member === 'string'
-          ? { id: check(recipientId, member, 'an id') }
-          : check(inlineRecipient, member, 'a recipient');
+        yield addresseeOf(member, tenant, 'a recipient');
       } catch (error) {
         if (!(error instanceof VerdictqError)) throw error;
         invalid.count += 1;
@@ -31,16 +28,21 @@ export async function expand(outbox: Outbox, handOver: HandOver, job: ActiveJob<
     }
   }
 
-  let deliveries = 0;
-  for await (const added of fanOut(outbox, data.order, addressees(), { tenant })) {
-    deliveries += added.length;
-    // The signal would tell only at the next renewal, and by then thousands more could have gone out.
+  // The signal would tell only at the next renewal, and by then thousands more could have gone out.
+  async function stopIfCancelled() {
     const stored = await outbox.audiences.get(job.id);
     if (stored?.cancelRequested || stored?.state === 'cancelled') {
-      await outbox.deliveries.cancel({ group: data.order.id });
+      await outbox.deliveries.cancel({ group: data.order.id, tenant: tenant ?? null });
       throw new Error('The notification was cancelled');
     }
     job.signal.throwIfAborted();
+  }
+
+  let deliveries = 0;
+  for await (const added of fanOut(outbox, data.order, addressees(), { tenant, beforeWrite: stopIfCancelled })) {
+    deliveries += added.length;
+    // A cancel that crossed the write has missed these.
+    await stopIfCancelled();
     void job.report({ deliveries });
   }
   if (invalid.count === 0) return { deliveries };

@@ -56,9 +56,9 @@ export class Composer {
 
   async #rendered(item: Item, draft: Draft, digest?: { items: Item[]; fallback: Item }): Promise<Item> {
     const { recipient, unsubscribeUrl = null, name, channel } = draft;
-    const { tenant, locale } = recipient;
+    const { tenant, locale, timeZone = 'UTC' } = recipient;
     const template = await this.#find({ tenant, topic: item.topic, channel: name, locale, digest: Boolean(digest) });
-    const variables = { ...item, recipient, unsubscribeUrl, items: digest?.items };
+    const variables = { ...item, recipient: { ...recipient, timeZone }, unsubscribeUrl, items: digest?.items };
     const render = (part: 'title' | 'body' | 'html', renderer = this.#renderers.get(channel) ?? plainRenderer) => {
       const source = template?.[part];
       try {

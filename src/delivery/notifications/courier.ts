@@ -12,6 +12,7 @@ import type { Delivery } from './delivery.ts';
 import type { HandOver } from './hand-over.ts';
 import type { Outbox } from './outbox.ts';
 import { Profile, readProfiles, type Wanted } from './profile.ts';
+import type { Addressee } from './recipient.ts';
 import type { UnsubscribeLinks } from './unsubscribe-links.ts';
 
 export const tagOf = (channel: string) => `channel:${channel}`;
@@ -63,9 +64,15 @@ export class Courier {
     });
   }
 
-  async #profileOf({ tenant, data }: ActiveJob<Delivery>): Promise<Profile> {
-    const wanted = { tenant, addressee: data.recipient };
-    return (await this.#profiles.join('', wanted)).get(wanted) ?? new Profile(data.recipient);
+  async #profileOf({ tenant, data, bundle }: ActiveJob<Delivery>): Promise<Profile> {
+    // An address that only an earlier item of a digest gave still counts.
+    const addressee: Addressee = Object.assign(
+      {},
+      ...(bundle?.jobs ?? []).map((one) => one.data.recipient),
+      data.recipient,
+    );
+    const wanted = { tenant, addressee };
+    return (await this.#profiles.join('', wanted)).get(wanted) ?? new Profile(addressee);
   }
 
   /** The deliveries of this run that the recipient has not opted out of. */

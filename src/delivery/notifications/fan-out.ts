@@ -18,7 +18,7 @@ export async function* fanOut(
   outbox: Outbox,
   order: Order,
   addressees: Iterable<Addressee> | AsyncIterable<Addressee>,
-  { tenant, tx }: { tenant?: string; tx?: unknown },
+  { tenant, tx, beforeWrite }: { tenant?: string; tx?: unknown; beforeWrite?(): Promise<void> },
 ): AsyncGenerator<string[]> {
   const { id, content, channels, priority, ttl, maxAttempts } = order;
   const jobsAtOnce = Math.min(MAX_JOBS, MAX_CHARACTERS / JSON.stringify(content).length);
@@ -40,6 +40,7 @@ export async function* fanOut(
         }),
       ),
     );
+    await beforeWrite?.();
     yield (await outbox.deliveries.addMany(jobs, { tenant, tx })).map((added) => added.id);
   }
 }

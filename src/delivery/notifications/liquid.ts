@@ -1,14 +1,41 @@
-import { Liquid, type Template as Parsed } from 'liquidjs';
+import { Drop, filters, Liquid, type Template as Parsed, toValue } from 'liquidjs';
 
 const MAX_OUTPUT = 1_000_000;
 const MAX_PARSED = 500;
 /** The first four read other templates. The rest print without passing through the escape. */
 const REFUSED_TAGS = ['include', 'render', 'layout', 'block', 'echo', 'cycle'];
+/** JavaScript would read such a time in the worker's own zone. */
+const ZONELESS = /^\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:[\d.]+)?$/;
 
 const ENTITIES: Record<string, string> = { '&': '&amp;', '<': '&lt;', '>': '&gt;', '"': '&quot;', "'": '&#39;' };
 
 export function escapeHtml(text: string): string {
   return text.replace(/[&<>"']/g, (character) => ENTITIES[character] ?? character);
+}
+
+/** What a filter has made into HTML. Any other filter gives plain text again, which is then escaped. */
+class Markup extends Drop {
+  readonly #html: string;
+
+  constructor(html: string) {
+    super();
+    this.#html = html;
+  }
+
+  override valueOf(): string {
+    return this.#html;
+  }
+
+  override toString(): string {
+    return this.#html;
+  }
+}
+
+/** A date's own text would follow the worker's time zone. */
+function printed(given: unknown): string {
+  const value: unknown = toValue(given);
+  if (Array.isArray(value)) return value.map(printed).join('');
+  return value instanceof Date ? value.toISOString() : String(value ?? '');
 }
 
 /** Renders Liquid in which the template's own text is markup, and whatever it prints passes through `escape`. */
@@ -17,8 +44,8 @@ export class Renderer {
   readonly #parsed = new Map<string, Parsed[]>();
 
   constructor(escapeText?: (text: string) => string) {
-    const printed = (value: unknown) => [value ?? ''].flat(Number.POSITIVE_INFINITY).join('');
-    const escaped = (value: unknown) => (escapeText ?? String)(printed(value));
+    const escaped = (value: unknown) =>
+      (escapeText && !(value instanceof Markup) ? escapeText : String)(printed(value));
     this.#liquid = new Liquid({
       templates: {},
       strictFilters: true,
@@ -26,18 +53,30 @@ export class Renderer {
       lenientIf: true,
       ownPropertyOnly: true,
       timezoneOffset: 0,
+      locale: 'en-US',
       renderLimit: 1000,
       memoryLimit: 10 * MAX_OUTPUT,
       outputEscape: escaped,
     });
     for (const tag of REFUSED_TAGS) delete this.#liquid.tags[tag];
+    for (const [name, filter] of Object.entries(filters)) {
+      if (!name.startsWith('date') || typeof filter !== 'function') continue;
+      this.#liquid.registerFilter(name, function (value, ...rest) {
+        return filter.call(this, typeof value === 'string' && ZONELESS.test(value) ? `${value}Z` : value, ...rest);
+      });
+    }
     if (escapeText !== escapeHtml) return;
     // These give HTML, which must not be escaped a second time.
-    this.#liquid.registerFilter('escape', { raw: true, handler: escaped });
-    this.#liquid.registerFilter('newline_to_br', {
-      raw: true,
-      handler: (value) => escaped(value).replace(/\r?\n/g, '<br />\n'),
-    });
+    const markup = (name: string, change: (html: string) => string = String) =>
+      this.#liquid.registerFilter(name, function (value) {
+        const html = change(escaped(value));
+        this.context.memoryLimit.use(html.length);
+        return new Markup(html);
+      });
+    markup('escape');
+    markup('xml_escape');
+    markup('escape_once', (html) => html.replace(/&amp;(?=(?:[a-z]+|#\d+);)/gi, '&'));
+    markup('newline_to_br', (html) => html.replace(/\r?\n/g, '<br />\n'));
   }
 
   parse(source: string): Parsed[] {

@@ -1,6 +1,7 @@
 import { z } from 'zod';
+import { invalid } from '../../model/errors.ts';
 import { encodeJson } from '../../model/json.ts';
-import { options } from '../../model/options.ts';
+import { check, name, options } from '../../model/options.ts';
 import { timeZone } from '../../model/schedule.ts';
 
 export interface Recipient {
@@ -18,8 +19,11 @@ export interface Recipient {
   data?: Record<string, unknown>;
 }
 
-/** Its fields lie over those of the stored recipient with its id. With no id, its email or else its phone is its id. */
-export type InlineRecipient = Partial<Omit<Recipient, 'tenant'>>;
+/**
+ * Its fields lie over those of the stored recipient with its id. With no id, its email or else its phone is its id.
+ * A `tenant` must be the notification's.
+ */
+export type InlineRecipient = Partial<Recipient>;
 
 const MAX_DATA_BYTES = 8 * 1024;
 const ID_RULE = 'must be text of 1 to 254 characters, with no control characters';
@@ -72,13 +76,19 @@ export const details = {
   ),
 };
 
-export const inlineRecipient = options({ id: recipientId.optional(), ...details }).transform((given, context) => {
-  const id = given.id ?? given.email ?? given.phone;
-  if (id === undefined) context.addIssue({ code: 'custom', message: 'needs an id, an email or a phone' });
-  // A field that is undefined must not hide the stored one.
-  const fields: InlineRecipient = Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined));
-  return { ...fields, id: id ?? z.NEVER };
-});
+const inlineRecipient = options({ id: recipientId.optional(), tenant: blankable(name), ...details });
 
 /** Who a delivery is for: an id, and whatever the sender said of them. */
-export type Addressee = InlineRecipient & { id: string };
+export type Addressee = Omit<Recipient, 'tenant'>;
+
+/** Reads an id or an inline recipient, for a notification of `tenant`. */
+export function addresseeOf(given: unknown, tenant: string | undefined, subject: string): Addressee {
+  if (typeof given !== 'object') return { id: check(recipientId, given, subject) };
+  if (Symbol.iterator in Object(given)) throw invalid(`${subject}: is a collection. Spread it into one array.`);
+  const { tenant: theirs = tenant, ...said } = check(inlineRecipient, given, subject);
+  if (theirs !== tenant) throw invalid(`${subject}: has a tenant that is not the notification's. Give send the same.`);
+  const id = said.id ?? said.email ?? said.phone;
+  if (id === undefined) throw invalid(`${subject}: needs an id, an email or a phone.`);
+  // A field that is undefined must not hide the stored one.
+  return { ...Object.fromEntries(Object.entries(said).filter(([, value]) => value !== undefined)), id };
+}

@@ -14,7 +14,7 @@ import { channelName, SEVERITIES } from './channel.ts';
 import type { Order } from './delivery.ts';
 import { fanOut } from './fan-out.ts';
 import type { Outbox } from './outbox.ts';
-import { type Addressee, inlineRecipient, recipientId } from './recipient.ts';
+import { type Addressee, addresseeOf } from './recipient.ts';
 import type { Notification, Notifications } from './types.ts';
 
 /** Every delivery has its own copy. */
@@ -41,7 +41,7 @@ const cancelOptions = options({ ...tenantScope.shape, by: label.optional() });
 export async function send(outbox: Outbox, given: Notification): ReturnType<Notifications['send']> {
   const checked = check(sendOptions, given, 'send');
   const { tenant, tx } = checked;
-  const { named, selectors } = sorted([checked.to].flat());
+  const { named, selectors } = sorted([checked.to].flat(), tenant);
   const order = orderOf(outbox, checked);
 
   const deliveries: string[] = [];
@@ -92,20 +92,18 @@ function orderOf({ client, services, channels }: Outbox, given: z.output<typeof 
   };
 }
 
-function sorted(to: unknown[]): { named: Addressee[]; selectors: string[] } {
+function sorted(to: unknown[], tenant: string | undefined): { named: Addressee[]; selectors: string[] } {
   if (to.length > MAX_NAMED) throw tooMany(`${MAX_NAMED.toLocaleString('en')} entries. Use a selector`);
   const named = new Map<string, Addressee>();
   const selectors = new Set<string>();
   for (const [at, entry] of to.entries()) {
     const subject = `send: to[${at}]`;
-    if (typeof entry !== 'string') {
-      const addressee = check(inlineRecipient, entry, subject);
-      named.set(addressee.id, addressee);
-    } else if (entry.includes(':')) {
+    if (typeof entry === 'string' && entry.includes(':')) {
       if (entry.startsWith(SUBSCRIBERS_OF)) check(topicName, entry.slice(SUBSCRIBERS_OF.length), `${subject}'s topic`);
       selectors.add(check(label, entry, subject));
-    } else if (!named.has(entry)) {
-      named.set(entry, { id: check(recipientId, entry, subject) });
+    } else {
+      const addressee = addresseeOf(entry, tenant, subject);
+      named.set(addressee.id, { ...named.get(addressee.id), ...addressee });
     }
   }
   if (selectors.size > MAX_SELECTORS) throw tooMany(`${MAX_SELECTORS} selectors. Give an id with a colon as { id }`);

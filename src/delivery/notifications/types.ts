@@ -85,5 +85,5 @@ export interface Notifications {
    *
    * @example app.all('/unsubscribe', (context) => notify.handleUnsubscribe(context.req.raw));
    */
-  handleUnsubscribe(request: Request): Promise<Response>;
+  handleUnsubscribe(request: Pick<Request, 'url' | 'method'>): Promise<Response>;
 }

@@ -10,9 +10,13 @@ const HEADERS = {
 };
 
 /** Serves both RFC 8058's one-click POST and a person who follows the link. */
-export async function answerUnsubscribe(links: UnsubscribeLinks, { url, method }: Request): Promise<Response> {
+export async function answerUnsubscribe(
+  links: UnsubscribeLinks,
+  { url, method }: Pick<Request, 'url' | 'method'>,
+): Promise<Response> {
   if (!HEADERS.allow.split(', ').includes(method)) return page(405, 'This link takes GET and POST');
-  const optOut = await links.read(new URL(url).searchParams.get('token') ?? '');
+  // Express and node:http give only the path.
+  const optOut = await links.read(new URLSearchParams(/\?[^#]*/.exec(url)?.[0]).get('token') ?? '');
   if (!optOut) return page(400, 'This link is not valid', '<p>Check that all of it was copied.</p>');
 
   const topics = optOut.topics.includes('*') ? 'anything' : optOut.topics.join(', ');

@@ -9,7 +9,7 @@ import { actor } from './moves.ts';
 
 const TEMPLATES = '/api/notifications/templates';
 
-const addressee = z.union([z.string(), options({ id: maybeText, ...details })], {
+const addressee = z.union([z.string(), options({ id: maybeText, tenant: maybeText, ...details })], {
   error: 'must be an id, a selector or an inline recipient',
 });
 
