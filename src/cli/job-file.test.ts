@@ -26,6 +26,7 @@ test.each([
   ['an indented array with a byte-order mark', '\ufeff\r\n[\r\n  [1],\r\n  {\r\n "a": []}\r\n]\r\n', [[1], { a: [] }]],
   ['an array of arrays, one to a line', '[[1],\n[2]]', [[1], [2]]],
   ['lines that are arrays', '[1,2]\n\n[3]\n', [[1, 2], [3]]],
+  ['an array whose lines end in CR alone', '[\r{\r"a":1},\r2\r]\r', [{ a: 1 }, 2]],
   ['an empty array', ' [ ] ', []],
   ['an empty file', '', []],
   [
@@ -81,6 +82,8 @@ test.each([
   ['data over the limit', `1\n"${'x'.repeat(512 * 1024)}"`, /line 2: data is over the limit of 512 KiB/],
   ['an endless line', `1\n${'x'.repeat(5 * 1024 * 1024)}`, /line 2 runs on/],
   ['deep nesting', `1\n${'['.repeat(200_000)}${']'.repeat(200_000)}`, /line 2.*nested more than 100 deep/],
+  ['lines that end in CR alone', '{"a":1}\r{"a":2}\r', /line 1 has carriage returns.*LF or CRLF/],
+  ['many lines that end in CR alone', '{"a":1}\r'.repeat(600_000), /line 1 has carriage returns/],
   ['Latin-1', Buffer.from('1\n"é"', 'latin1'), /line 2 is not UTF-8/],
   ['UTF-16', Buffer.from('\ufeff[1]', 'utf16le'), /line 1 is not UTF-8/],
 ])('refuses %s', async (_, content, message) => {

@@ -7,7 +7,7 @@ import { check, options } from '../model/options.ts';
 import { opensArray, readArrayItems } from './array-items.ts';
 import { parseExactly } from './exact-json.ts';
 import type { Input } from './input.ts';
-import { type Piece, readLines, where } from './pieces.ts';
+import { bareReturns, type Piece, readLines, where } from './pieces.ts';
 
 export type FileFormat = 'lines' | 'array';
 
@@ -56,6 +56,7 @@ export function toJob({ text, item }: Omit<Piece, 'line'>, place: string, readin
   if (text === '{' && !item) {
     throw invalid(`${place} starts an object and does not end it. Put each job on one line, or all in a JSON array.`);
   }
+  if (!item && text.includes('\r') && !text.includes('\n') && !isJson(text)) throw bareReturns(place);
   const value = parseExactly(text, place);
   const job = reading.withOptions ? withOwnOptions(value, place, reading.shared) : { data: value, ...reading.shared };
   encodeJson(job.data, `${place}: data`);

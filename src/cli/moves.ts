@@ -51,7 +51,7 @@ export function registerMoves(program: Command, shell: Shell): void {
 }
 
 async function run(shell: Shell, move: Move, name: string, id: string | undefined, flags: MoveFlags): Promise<Moved> {
-  const { dryRun, rate, limit, by = process.env.USER || process.env.USERNAME || undefined, ...filter } = flags;
+  const { dryRun, rate, limit, by = shell.user, ...filter } = flags;
   if (id !== undefined) {
     const [extra] = Object.keys(filter).filter((field) => field !== 'tenant');
     if (extra) throw invalid(`Give an id or --${extra}, not both.`);

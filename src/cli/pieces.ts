@@ -13,10 +13,16 @@ export interface Piece {
 /** Far above any job, whose data may be written with white space and escapes. */
 const MAX_BYTES = 4 * 1024 * 1024;
 export const NEWLINE = 0x0a;
+const RETURN = 0x0d;
 const utf8 = new TextDecoder('utf-8', { fatal: true });
 
 export function where(input: Input, { line, item }: Omit<Piece, 'text'>): string {
   return `${input.name}, line ${line}${item ? ` (item ${item})` : ''}`;
+}
+
+/** JSON takes a carriage return for white space, so a file whose lines end in nothing else is one long line. */
+export function bareReturns(place: string): VerdictqError {
+  return invalid(`${place} has carriage returns (CR) with no line feed. Save the file with LF or CRLF line ends.`);
 }
 
 /** The bytes of one piece, which may come in several chunks. */
@@ -33,6 +39,8 @@ export class PieceBytes {
     this.#parts.push(part);
     this.#length += part.length;
     if (this.#length <= MAX_BYTES) return;
+    if (!place.item && this.#parts.some((some) => some.subarray(0, -1).includes(RETURN)))
+      throw bareReturns(where(this.#input, place));
     throw new VerdictqError(
       'TOO_LARGE',
       `${where(this.#input, place)} runs on for more than 4 MiB. A job's data is at most 512 KiB of JSON.`,

@@ -33,6 +33,11 @@ export class Shell {
     return this.#program?.opts() ?? {};
   }
 
+  /** Who is at the terminal, for a job's history. */
+  get user(): string {
+    return process.env.USER || process.env.USERNAME || 'cli';
+  }
+
   get logger(): Logger {
     return terminalLogger(this.flags);
   }

@@ -100,7 +100,7 @@ export function registerEndpoints(group: Command, shell: Shell): void {
     .option('--release', 'also send what was parked while it was disabled')
     .option('--rate <rate>', 'spread those out: 50 a second, or as in 500/10m', rate)
     .action(async (id: string, flags: EnableOptions) => {
-      const endpoint = await (await endpoints()).enable(id, { ...flags, by: 'cli' });
+      const endpoint = await (await endpoints()).enable(id, { ...flags, by: shell.user });
       const parked = flags.release
         ? `Released ${counted(endpoint.released, 'event')}.`
         : '--release sends its parked events.';

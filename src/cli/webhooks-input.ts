@@ -1,5 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import { Option } from 'commander';
+import { readAtMost } from '../delivery/http/bounded-read.ts';
 import type { Webhooks, WebhooksOptions } from '../delivery/webhooks/index.ts';
 import { invalid, VerdictqError } from '../model/errors.ts';
 import { MAX_DATA_BYTES } from '../model/json.ts';
@@ -46,16 +47,4 @@ export async function textFrom(argument: string | undefined): Promise<string | u
   const body = await bodyFrom(argument);
   if (body instanceof Uint8Array) throw invalid('Standard input is not UTF-8 text. Give JSON.');
   return body?.trim();
-}
-
-/** `undefined` as soon as there is more. */
-export async function readAtMost(stream: AsyncIterable<Uint8Array>, limit: number): Promise<Buffer | undefined> {
-  const chunks: Uint8Array[] = [];
-  let length = 0;
-  for await (const chunk of stream) {
-    length += chunk.length;
-    if (length > limit) return undefined;
-    chunks.push(chunk);
-  }
-  return Buffer.concat(chunks);
 }

@@ -1,11 +1,12 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage } from 'node:http';
 import type { Command } from 'commander';
+import { readAtMost } from '../delivery/http/bounded-read.ts';
 import { invalid } from '../model/errors.ts';
 import { integer } from './flags.ts';
 import type { Shell } from './shell.ts';
 import { cellText } from './table.ts';
-import { readAtMost, secretOption } from './webhooks-input.ts';
+import { secretOption } from './webhooks-input.ts';
 
 interface ListenFlags {
   port: number;

@@ -74,7 +74,7 @@ export function registerWebhooks(program: Command, shell: Shell): void {
     .argument('<id>', `the delivery's id`)
     .option('--tenant <name>', `only if it is this tenant's`)
     .action(async (id: string, flags: { tenant?: string }) => {
-      const moved = await (await openHooks(shell)).redeliver(id, { ...flags, by: 'cli' });
+      const moved = await (await openHooks(shell)).redeliver(id, { ...flags, by: shell.user });
       shell.print(moved, () => `Delivery ${id} will be sent again.`);
     });
 
