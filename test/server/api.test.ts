@@ -115,6 +115,21 @@ describe('numbers', () => {
     for (const { body, headers } of requests) new Webhook(secret).verify(body, headers);
   });
 
+  test('the webhook routes have the options and defaults of the library', async () => {
+    const { client, call } = await open();
+    const url = 'http://127.0.0.1:1/';
+    const endpoint = (await call('POST', '/api/webhooks/endpoints', { url, events: ['order.*'] })).json;
+    const reset = await call('PATCH', `/api/webhooks/endpoints/${endpoint.id}`, { events: null });
+    expect(reset.json.events).toEqual(['*']);
+
+    await call('POST', '/api/webhooks/events', { type: 'user.created', maxAttempts: 2 });
+    await call('POST', '/api/webhooks/calls', { url, secret: false, method: 'HEAD', group: 'checks' });
+    expect((await client.queue('webhooks').list()).jobs).toMatchObject([
+      { maxAttempts: 2, data: { body: expect.stringContaining('"data":{}') } },
+      { group: 'checks', data: { method: 'HEAD' } },
+    ]);
+  });
+
   test.each(['9007199254740993', '-1234567890123456789', '9007199254740993.0', '1234567890123456789e0', '1e999'])(
     '%s in job data is refused with its path',
     async (number) => {
@@ -130,7 +145,8 @@ describe('numbers', () => {
 
   test('what JavaScript can hold is stored as it came', async () => {
     const { queue, call } = await open();
-    const data = '{"a":9007199254740991,"b":6.02e+23,"c":"1234567890123456789","__proto__":{"d":0.1}}';
+    const data =
+      '{"a":9007199254740991,"b":[6.02e+23,100000000000000000000],"c":"1234567890123456789","__proto__":{"d":0.1}}';
     const { id } = (await call('POST', JOBS, `{"data":${data}}`)).json;
     expect(JSON.stringify((await queue.get(id)).data)).toBe(data);
   });

@@ -12,6 +12,8 @@ export interface Target {
   authorization?: string;
 }
 
+export const METHODS = ['POST', 'PUT', 'PATCH', 'DELETE', 'GET', 'HEAD', 'OPTIONS'] as const;
+
 const URL_RULE = 'must be an http:// or https:// URL of up to 4,096 characters, with no space or line break';
 const MAX_HEADERS = 50;
 const MAX_HEADER_BYTES = 8 * 1024;

@@ -5,7 +5,7 @@ import { encodeJson, MAX_DATA_BYTES } from '../../model/json.ts';
 import { check, label, options } from '../../model/options.ts';
 import { deliveryOptions } from '../delivery-options.ts';
 import { signingKey, signingSecret } from '../http/signing.ts';
-import { httpHeaders, httpUrl, targetOf } from '../http/target.ts';
+import { httpHeaders, httpUrl, METHODS, targetOf } from '../http/target.ts';
 import type { CallKeys } from './call-keys.ts';
 import { type Destination, headersOf } from './destination.ts';
 import { TWO_AUTHORIZATIONS } from './endpoint-edits.ts';
@@ -18,7 +18,6 @@ interface Hidden {
   headers: Record<string, string>;
 }
 
-const METHODS = ['POST', 'PUT', 'PATCH', 'DELETE', 'GET', 'HEAD', 'OPTIONS'];
 const METHOD_RULE = `must be one of ${METHODS.join(', ')}`;
 
 const sendOptions = options({
@@ -26,7 +25,7 @@ const sendOptions = options({
   method: z
     .string({ error: METHOD_RULE })
     .toUpperCase()
-    .refine((method) => METHODS.includes(method), METHOD_RULE)
+    .pipe(z.enum(METHODS, { error: METHOD_RULE }))
     .default('POST'),
   headers: httpHeaders.optional(),
   body: z.unknown().optional(),

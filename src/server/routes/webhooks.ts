@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { METHODS } from '../../delivery/http/target.ts';
 import type { Grant } from '../access.ts';
 import { found, Refusal } from '../refusal.ts';
 import { route } from '../route.ts';
@@ -27,7 +28,7 @@ const published = z.object({
   id: z.string(),
   deliveries: z.array(z.string()).describe(`Ids in the queue 'webhooks'.`),
 });
-const sending = { ...timing, priority: jobTemplate.priority };
+const sending = { ...timing, priority: jobTemplate.priority, maxAttempts: jobTemplate.maxAttempts };
 
 const settings = {
   events: listOf(z.string(), 1000).optional().describe(`Patterns such as 'invoice.*'. Default: every event.`),
@@ -60,7 +61,7 @@ export const webhookRoutes = [
     },
     output: published,
     run: ({ webhooks, input: { data: _, ...given }, verbatim, scope }) =>
-      webhooks.publish({ ...given, ...scope, json: verbatim ?? 'null' }),
+      webhooks.publish({ ...given, ...scope, json: verbatim }),
   }),
   route({
     id: 'sendWebhook',
@@ -71,11 +72,12 @@ export const webhookRoutes = [
     verbatim: 'body',
     input: {
       url: z.string(),
-      method: z.enum(['POST', 'PUT', 'PATCH', 'DELETE', 'GET']).optional(),
+      method: z.enum(METHODS).optional(),
       headers: headers.optional(),
       body: json.optional().describe('A string is sent as it is, and any other JSON as its text, unchanged.'),
       secret: z.union([z.string(), z.literal(false)], { error: 'must be a whsec_ secret, or false to send unsigned' }),
       verdicts: verdicts.optional(),
+      group: jobTemplate.group,
       ...sending,
     },
     output: added,
@@ -137,7 +139,7 @@ export const webhookRoutes = [
     reach: 'tenant',
     input: {
       url: z.string().optional(),
-      events: settings.events,
+      events: settings.events.nullable(),
       description: settings.description.nullable(),
       headers: settings.headers.nullable(),
       verdicts: settings.verdicts.nullable(),
