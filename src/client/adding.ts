@@ -23,7 +23,7 @@ export interface JobToAdd<Data = unknown> extends JobOptions {
   data: Data;
 }
 
-const tx = z
+export const tx = z
   .unknown()
   .refine((value) => value !== null, 'is null. Pass an open transaction, or leave it out')
   .optional();

@@ -1,6 +1,6 @@
 import { EventEmitter } from 'node:events';
 import { closedError } from '../model/errors.ts';
-import { callback, check, name as queueName } from '../model/options.ts';
+import { callback, check, name as queueName, refuseOptions } from '../model/options.ts';
 import type { Schema } from '../model/schema.ts';
 import { Activity, type ActivityOptions, type ActivityPoint } from '../operations/activity.ts';
 import type { Thresholds } from '../operations/alert-rules.ts';
@@ -21,6 +21,7 @@ import { registerContext } from './internals.ts';
 import { guarded } from './logging.ts';
 import { openQueue, type Queue, type QueueOptions, queueOptions } from './queue.ts';
 import { Waiters } from './waiting.ts';
+import { WeakCache } from './weak-cache.ts';
 
 /** A connection to one namespace of a store. */
 export interface Client {
@@ -98,7 +99,9 @@ export function createClient(
   };
   const sources = { context, activity: new Activity(context), thresholds: alerts };
   const watch = new AlertWatch(sources);
-  const queues = new Map<string, { buffer: AddBuffer; waiters: Waiters }>();
+  // A server is asked about any number of names. A handle, or an add or wait under way, keeps these alive.
+  const buffers = new WeakCache((name) => new AddBuffer(context, name));
+  const waits = new WeakCache((name) => new Waiters(context, name));
   const refuseIfClosing = () => {
     if (closing) throw closedError();
   };
@@ -107,12 +110,9 @@ export function createClient(
     // Handlers may add and inspect until they end, so the store outlives the workers.
     await workers;
     const hooks = [...context.beforeClose].map(async (hook) => hook());
-    await atMost(
-      LAST_ADDS,
-      Promise.allSettled([...hooks, ...[...queues.values()].map(({ buffer }) => buffer.flushed)]),
-    );
+    await atMost(LAST_ADDS, Promise.allSettled([...hooks, ...buffers.values().map(({ flushed }) => flushed)]));
     closed = true;
-    for (const { waiters } of queues.values()) waiters.fail(closedError());
+    for (const waiters of waits.values()) waiters.fail(closedError());
     await store.close();
   }
 
@@ -121,13 +121,8 @@ export function createClient(
     queue<Input, Output>(name: string, given: QueueOptions = {}) {
       check(queueName, name, `A queue's name`);
       const { schema, delivery, ...policy } = check(queueOptions, given, 'queue');
-      const { buffer, waiters } = queues.get(name) ?? {
-        buffer: new AddBuffer(context, name),
-        waiters: new Waiters(context, name),
-      };
-      queues.set(name, { buffer, waiters });
       const binding = { context, queue: name, policy, schema, delivery: delivery || undefined };
-      return openQueue<Input, Output>(binding, buffer, waiters, refuseIfClosing);
+      return openQueue<Input, Output>(binding, buffers.get(name), waits.get(name), refuseIfClosing);
     },
     use(middleware) {
       context.middleware.push(check(callback<Middleware>(), middleware, 'use: the middleware'));
@@ -138,7 +133,10 @@ export function createClient(
       return watch.listen(check(callback<AlertListener>(), listener, 'onAlert: the listener'));
     },
     activity: (given) => sources.activity.points(given),
-    metrics: async () => (await import('../operations/metrics.ts')).metrics(sources, namespace),
+    async metrics(stray?: unknown) {
+      refuseOptions(stray, 'metrics', 'They cover the whole namespace. For one tenant or queue, use health');
+      return (await import('../operations/metrics.ts')).metrics(sources, namespace);
+    },
     doctor: () => context.patiently(() => store.diagnose()),
     async close(given = {}) {
       check(stopOptions, given, 'close');

@@ -3,7 +3,7 @@ import { invalid } from '../model/errors.ts';
 import { type TenantScope, tenantScope } from '../model/filter.ts';
 import { limitsOfLane } from '../model/gate.ts';
 import { fromGateLimits, type LaneLimits, laneLimits, limitsInForce, toGateLimits } from '../model/limits.ts';
-import { check, label, name, options, whole } from '../model/options.ts';
+import { check, label, name, options, refuseOptions, whole } from '../model/options.ts';
 import { describeLane, type LaneStatus } from '../operations/lane-status.ts';
 import type { LaneName } from '../store/contract.ts';
 import type { Binding } from './binding.ts';
@@ -41,6 +41,8 @@ export interface Lane {
   policy(): Promise<LanePolicy>;
 }
 
+const NAME_IT_WHOLE = 'Name the lane in one piece, as in queue.lane({ tenant, key })';
+
 const laneName = options({ tenant: name.optional(), key: label.optional() });
 const lanesOptions = options({
   ...tenantScope.shape,
@@ -48,17 +50,24 @@ const lanesOptions = options({
   cursor: z.string().optional(),
 });
 
-export function lane({ context, queue }: Binding, given: string | { tenant?: string; key?: string }): Lane {
+export function lane(
+  { context, queue }: Binding,
+  given: string | { tenant?: string; key?: string },
+  stray: unknown,
+): Lane {
+  refuseOptions(stray, 'lane', NAME_IT_WHOLE);
   const { store, patiently } = context;
   const { tenant = '', key = '' } = check(laneName, typeof given === 'string' ? { key: given } : given, 'lane');
-  const set = (patch: Parameters<typeof store.setLane>[2]) =>
-    patiently(() => store.setLane(queue, { tenant, key }, patch));
+  const set = async (call: string, stray: unknown, patch: Parameters<typeof store.setLane>[2]) => {
+    refuseOptions(stray, call, NAME_IT_WHOLE);
+    await patiently(() => store.setLane(queue, { tenant, key }, patch));
+  };
   return {
-    pause: () => set({ paused: true }),
-    resume: () => set({ paused: false }),
-    async override(limits) {
+    pause: (stray?: unknown) => set('pause', stray, { paused: true }),
+    resume: (stray?: unknown) => set('resume', stray, { paused: false }),
+    async override(limits, stray?: unknown) {
       const override = limits === null ? {} : toGateLimits(check(laneLimits, limits, 'override'));
-      await set({ override: Object.keys(override).length > 0 ? override : null });
+      await set('override', stray, { override: Object.keys(override).length > 0 ? override : null });
     },
     async policy() {
       const [{ perLane }, [stored]] = await Promise.all([

@@ -1,16 +1,16 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
-import { invalid, VerdictqError } from '../model/errors.ts';
+import { closedError, invalid, VerdictqError } from '../model/errors.ts';
 import { type Filter, filter, type TenantScope, tenantScope } from '../model/filter.ts';
 import { newId } from '../model/id.ts';
 import type { StoredJob } from '../model/job.ts';
-import { type Rate, rate } from '../model/limits.ts';
+import { pace, type Rate } from '../model/limits.ts';
 import { applyMove, canMove, MOVABLE, type Move, refusal, wasMovedBy } from '../model/moves.ts';
 import { callback, check, count, label, options } from '../model/options.ts';
 import type { Policy } from '../model/policy.ts';
 import type { StoreFilter } from '../store/contract.ts';
 import { withFellows } from '../worker/bundles.ts';
 import { readPolicy } from '../worker/controls.ts';
+import { atMost } from '../worker/timers.ts';
 import { type Binding, findJob, notFound } from './binding.ts';
 import { toStoreFilter } from './inspecting.ts';
 
@@ -44,20 +44,7 @@ const target = options({ ...filter.shape, all: z.boolean().optional() });
 const moveOptions = options({
   ...tenantScope.shape,
   dryRun: z.boolean().optional(),
-  rate: z
-    .union(
-      [
-        z
-          .number()
-          .min(0.001)
-          .transform((limit) => ({ limit, per: 1000 })),
-        rate,
-      ],
-      {
-        error: `must be jobs a second, or as in { limit: 10, per: '1s' }`,
-      },
-    )
-    .optional(),
+  rate: pace.transform((given) => (typeof given === 'number' ? { limit: given, per: 1000 } : given)).optional(),
   limit: count.optional(),
   by: label.optional(),
   onProgress: callback<NonNullable<MoveOptions['onProgress']>>().optional(),
@@ -139,7 +126,7 @@ class Mover {
     // Jobs that are added meanwhile must not keep this going for ever.
     const [last] = await context.patiently(() => context.store.list(queue, wanted, { limit: 1, reverse: true }));
     for (let after: string | undefined; last && (after ?? '') < last.id && this.moved.count < limit; ) {
-      if (paced) await sleep(Math.max(0, this.#dueAt(this.moved.count) - context.store.now()));
+      if (paced) await this.#keepPace();
       const page = { limit: Math.min(step, limit - this.moved.count), after };
       const jobs = await context.patiently(() => context.store.list(queue, wanted, page));
       await this.#apply(
@@ -227,6 +214,17 @@ class Mover {
     this.#names.add(name);
     const holder = await context.patiently(() => context.store.holder(queue, { tenant, unique }));
     return holder !== undefined;
+  }
+
+  /** Waits until the next job is due. Its timer must not outlast the client. */
+  async #keepPace(): Promise<void> {
+    const { store, beforeClose } = this.#binding.context;
+    let interrupt = () => {};
+    const closing = new Promise((_, reject) => {
+      interrupt = () => reject(closedError());
+    });
+    beforeClose.add(interrupt);
+    await atMost(this.#dueAt(this.moved.count) - store.now(), closing).finally(() => beforeClose.delete(interrupt));
   }
 
   #dueAt(position: number): number {

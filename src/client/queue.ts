@@ -9,7 +9,6 @@ import type { ScheduleOptions } from '../model/schedule.ts';
 import { schemaOption } from '../model/schema.ts';
 import type { Job } from '../model/view.ts';
 import { BatchIntake } from '../worker/batch-intake.ts';
-import { changeRules } from '../worker/controls.ts';
 import {
   type BatchHandler,
   type BatchOptions,
@@ -26,7 +25,7 @@ import type { Binding } from './binding.ts';
 import { counts, get, type JobPage, type ListOptions, list } from './inspecting.ts';
 import { type Lane, type LanePage, type LanesOptions, lane, lanes } from './lanes.ts';
 import { type Moved, type MoveOptions, move, type Target } from './moving.ts';
-import { override, policy, type QueuePolicy } from './rules.ts';
+import { override, policy, type QueuePolicy, setPaused } from './rules.ts';
 import { type Schedule, schedule, schedules, unschedule } from './schedules.ts';
 import { type Waiters, type WaitOptions, wait } from './waiting.ts';
 
@@ -148,11 +147,11 @@ export function openQueue<Input, Output>(
     redrive: (target, given) => move(binding, 'redrive', target, given),
     release: (target, given) => move(binding, 'release', target, given),
     remove: (target, given) => move(binding, 'remove', target, given),
-    pause: () => changeRules(context, queue, { paused: true }),
-    resume: () => changeRules(context, queue, { paused: false }),
-    override: (limits) => override(binding, limits),
+    pause: (stray?: unknown) => setPaused(binding, true, stray),
+    resume: (stray?: unknown) => setPaused(binding, false, stray),
+    override: (limits, stray?: unknown) => override(binding, limits, stray),
     policy: () => policy(binding),
-    lane: (name) => lane(binding, name),
+    lane: (name, stray?: unknown) => lane(binding, name, stray),
     lanes: (given) => lanes(binding, given),
     schedule: (name, given) => schedule(binding, name, given),
     unschedule: (name, scope) => unschedule(binding, name, scope),

@@ -1,5 +1,5 @@
 import { limitsInForce, type QueueLimits, queueLimits } from '../model/limits.ts';
-import { check } from '../model/options.ts';
+import { check, refuseOptions } from '../model/options.ts';
 import { gateLimitsOf, type PublishedPolicy, toPublished } from '../model/policy.ts';
 import { changeRules, readRules } from '../worker/controls.ts';
 import type { Binding } from './binding.ts';
@@ -12,6 +12,8 @@ export interface QueuePolicy extends PublishedPolicy {
   /** The operator's layer alone. */
   override?: QueueLimits<number>;
 }
+
+const WHOLE_QUEUE = 'It acts on the whole queue. For one lane, use queue.lane({ tenant, key })';
 
 export async function policy({ context, queue, policy: own }: Binding): Promise<QueuePolicy> {
   const { policy: published, override, paused } = await readRules(context, queue);
@@ -29,7 +31,13 @@ export async function policy({ context, queue, policy: own }: Binding): Promise<
   };
 }
 
-export async function override({ context, queue }: Binding, limits: QueueLimits | null): Promise<void> {
+export async function override({ context, queue }: Binding, limits: QueueLimits | null, stray: unknown): Promise<void> {
+  refuseOptions(stray, 'override', WHOLE_QUEUE);
   const checked = limits === null ? {} : check(queueLimits, limits, 'override');
   await changeRules(context, queue, { override: JSON.stringify(checked) === '{}' ? undefined : checked });
+}
+
+export async function setPaused({ context, queue }: Binding, paused: boolean, stray: unknown): Promise<void> {
+  refuseOptions(stray, paused ? 'pause' : 'resume', WHOLE_QUEUE);
+  await changeRules(context, queue, { paused });
 }

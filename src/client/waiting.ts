@@ -105,11 +105,16 @@ export async function wait<Data>(
   const { context, queue } = binding;
   const { tenant, timeout, signal } = check(waitOptions, given, 'wait');
   signal?.throwIfAborted();
+  const isForeign = (job: StoredJob | undefined) => job && tenant !== undefined && job.tenant !== tenant;
   const undo: (() => void)[] = [];
   const job = await new Promise<StoredJob | undefined>((resolve, reject) => {
     // Listening comes before the first read, or a job that is dropped as it finishes could be missed.
     if (typeof id === 'string' && isId(id)) undo.push(waiters.add(id, { resolve, reject }));
-    findJob(binding, id, tenant).then((found) => waiters.isOver(id, found) && resolve(found), reject);
+    // Another tenant's job must be told from a missing one here, or it would be waited for while this client runs it.
+    findJob(binding, id, undefined).then(
+      (found) => (isForeign(found) || waiters.isOver(id, found)) && resolve(found),
+      reject,
+    );
     const late = () =>
       reject(
         new VerdictqError('TIMEOUT', `Job ${id} did not finish within ${timeout} ms. It goes on; is a worker running?`),
@@ -121,7 +126,7 @@ export async function wait<Data>(
   }).finally(() => {
     for (const step of undo) step();
   });
-  if (!job || (tenant !== undefined && job.tenant !== tenant)) throw notFound(queue, id);
+  if (!job || isForeign(job)) throw notFound(queue, id);
   // The job has finished, so an outage or a close just now must not hide that.
   const policy = await readPolicy(context, queue, binding.policy).catch(() => binding.policy);
   return toJob(queue, job, policy, context.store.now());

@@ -1,5 +1,4 @@
-import { z } from 'zod';
-import type { AddOptions } from '../client/adding.ts';
+import { type AddOptions, tx } from '../client/adding.ts';
 import { type JobOptions, jobOptions } from '../model/new-job.ts';
 
 const { tenant, idempotencyKey, delay, runAt, ttl, priority, maxAttempts } = jobOptions.shape;
@@ -18,8 +17,5 @@ export const deliveryOptions = {
   ttl,
   priority,
   maxAttempts,
-  tx: z
-    .unknown()
-    .refine((tx) => tx !== null, 'is null. Pass an open transaction, or leave it out')
-    .optional(),
+  tx,
 };

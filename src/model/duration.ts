@@ -5,7 +5,7 @@ import { invalid } from './errors.ts';
 export type Duration = number | string;
 
 /** A hundred years: every time that a store keeps then fits in 13 digits. */
-export const MAX_DURATION = 100 * 365 * 86_400_000;
+const MAX_DURATION = 100 * 365 * 86_400_000;
 
 export const DURATION_RULE = `must be milliseconds or a duration such as '30s', '2m' or '1h', from 0 to 100 years`;
 

@@ -38,6 +38,11 @@ function liftable<Schema extends z.ZodType>(schema: Schema) {
 
 export const rate = options({ limit: count, per: positiveDuration });
 
+/** How fast an operator's move may go. */
+export const pace = z.union([z.number().min(0.001), rate], {
+  error: `must be jobs a second, or as in { limit: 10, per: '1s' }`,
+});
+
 export const laneLimits = options({
   maxRunning: liftable(count),
   rate: liftable(rate),

@@ -29,6 +29,12 @@ export function options<Shape extends z.ZodRawShape>(shape: Shape) {
   });
 }
 
+/** For a call that has no options. To ignore a `tenant` there would be to act on every tenant. */
+export function refuseOptions(given: unknown, call: string, advice: string): void {
+  const [option] = typeof given === 'object' && given !== null ? Object.keys(given) : [];
+  if (option !== undefined) throw invalid(`${call}: Unknown option '${option.slice(0, 60)}'. ${advice}.`);
+}
+
 function unknownOption(given: string, names: string[]): string {
   const nearest = closest(given, names);
   const related = names.find((name) => name.toLowerCase().includes(given.toLowerCase()));

@@ -50,7 +50,7 @@ export interface Timing {
   missed: 'skip' | 'latest' | 'all';
 }
 
-export const MAX_CATCH_UP = 100;
+const MAX_CATCH_UP = 100;
 /** A tick that a live worker reaches later than this was missed all the same, as in an outage of the store. */
 const MAX_LATENESS = 60_000;
 

@@ -27,7 +27,7 @@ export interface ActivityRow {
 }
 
 export const SLICE = 10_000;
-export const KEPT_FOR = 15 * 60_000;
+const KEPT_FOR = 15 * 60_000;
 const SHARE_AFTER = 2000;
 const TIDY_EVERY = 60_000;
 /** Keeps a record within its size limit, even with the longest names. */

@@ -127,6 +127,18 @@ describe('tenants', () => {
     expect((await queue.get(theirs.id)).state).toBe('ready');
   });
 
+  test('a job that this client is running is not found by another tenant who waits for it', async () => {
+    const queue = await openQueue();
+    const started = latch();
+    await queue.work(() => {
+      started.open();
+      return latch().opened;
+    });
+    const { id } = await queue.add({}, { tenant: 'b' });
+    await started.opened;
+    await expect(queue.wait(id, { tenant: 'a' })).rejects.toMatchObject(code('NOT_FOUND'));
+  });
+
   test('an undefined tenant is refused wherever it would widen a call', async () => {
     const client = await openClient();
     const queue = client.queue('jobs');
@@ -237,6 +249,18 @@ describe('moves', () => {
   test('a redrive by filter ends, though its jobs die again while it goes on', async () => {
     const { queue } = await failed(many(450, () => ({ data: 'rejected' })));
     expect(await queue.redrive({ state: 'dead' })).toEqual({ count: 450, skipped: 0 });
+  });
+
+  test('closing the client ends a removal that is keeping to its rate', async () => {
+    const place = freshPlace();
+    const client = await openClient(place);
+    const queue = client.queue('jobs');
+    await queue.addMany(many(3));
+    const first = latch();
+    const removing = queue.remove({ all: true }, { rate: { limit: 1, per: '30d' }, onProgress: first.open });
+    await first.opened;
+    await Promise.all([expect(removing).rejects.toMatchObject(code('CLOSED')), client.close()]);
+    expect((await (await openQueue({}, place)).counts()).ready).toBe(2);
   });
 
   test('a rate spreads the revived jobs', async () => {

@@ -4,7 +4,7 @@ import { buildConnector } from 'undici';
 import { addressGuard } from './addresses.ts';
 import type { NetworkOptions } from './network.ts';
 
-export class AddressBlocked extends Error {
+class AddressBlocked extends Error {
   readonly code = 'address_blocked';
 
   constructor(address: string) {

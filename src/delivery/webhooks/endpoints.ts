@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import { invalid, VerdictqError } from '../../model/errors.ts';
 import { tenantScope } from '../../model/filter.ts';
-import { rate } from '../../model/limits.ts';
+import { pace } from '../../model/limits.ts';
 import { check, duration, label, options, whole } from '../../model/options.ts';
 import { newSecret, signingSecret } from '../http/signing.ts';
 import { created, edited, endpointChanges, freshStart, newEndpoint, reveal, rotated } from './endpoint-edits.ts';
@@ -22,9 +22,7 @@ const listOptions = options({
 const enableOptions = options({
   ...tenantScope.shape,
   release: z.boolean().optional(),
-  rate: z
-    .union([z.number().min(0.001), rate], { error: `must be deliveries a second, or as in { limit: 10, per: '1s' }` })
-    .optional(),
+  rate: pace.optional(),
   by: label.optional(),
 });
 
@@ -92,13 +90,13 @@ export function openEndpoints(outbox: Outbox): Endpoints {
       );
     },
     async enable(id, given = {}) {
-      const { tenant, release, ...pace } = check(enableOptions, given, 'endpoints.enable');
+      const { tenant, release, ...moving } = check(enableOptions, given, 'endpoints.enable');
       const endpoint = await change(
         id,
         tenant,
         (stored) => stored.disabled && { ...stored, ...freshStart(stored), disabled: undefined, unsettled: true },
       );
-      return { ...endpoint, released: release ? await releaseParked(outbox, endpoint, pace) : 0 };
+      return { ...endpoint, released: release ? await releaseParked(outbox, endpoint, moving) : 0 };
     },
     async delete(id, scope) {
       const stored = await existing(id, scoped(scope, 'delete'));
@@ -136,14 +134,14 @@ async function list({ endpoints }: Outbox, given: EndpointListOptions = {}): Pro
 async function releaseParked(
   { deliveries, services }: Outbox,
   endpoint: Endpoint,
-  pace: Pick<z.output<typeof enableOptions>, 'rate' | 'by'>,
+  moving: Pick<z.output<typeof enableOptions>, 'rate' | 'by'>,
 ): Promise<number> {
   const its = deliveriesOf(endpoint);
   // A run that is about to park its delivery would otherwise do so just behind the release.
   const running = { ...its, state: 'running', until: new Date(services.now()), limit: 1 } as const;
   const deadline = performance.now() + STRAGGLERS;
   while ((await deliveries.list(running)).jobs.length > 0 && performance.now() < deadline) await sleep(20);
-  return (await deliveries.release({ ...its, code: 'endpoint_disabled' }, pace)).count;
+  return (await deliveries.release({ ...its, code: 'endpoint_disabled' }, moving)).count;
 }
 
 /** In a checked scope, '' means no tenant, and `undefined` any. */
