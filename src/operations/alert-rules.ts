@@ -90,10 +90,15 @@ export function alertsFor(seen: Observation, thresholds: Thresholds, now: number
   ];
 }
 
+/** Parked jobs wait for a person, so their failure does not age. */
+export function isCurrent(kind: Kind, lastSeen: number, recent: number): boolean {
+  return kind === 'misconfigured' || lastSeen >= recent;
+}
+
 function onFailures(group: FailureGroup, { fatal }: Observation, recent: number): Alert | undefined {
   const { queue, fingerprint, count, code, message } = group;
   const rule = ON_FAILURES[group.kind];
-  if (!rule || (group.kind !== 'misconfigured' && group.lastSeen.getTime() < recent)) return undefined;
+  if (!rule || !isCurrent(group.kind, group.lastSeen.getTime(), recent)) return undefined;
   if (group.kind === 'failing' && count < MANY_FAILING && !fatal.has(fingerprint)) return undefined;
   const { kind, what, next } = rule;
   const cause = code ? `${message} (${code})` : message;

@@ -6,6 +6,7 @@ import type { Context } from '../worker/context.ts';
 import type { LiveWorker } from '../worker/presence.ts';
 import { type Activity, type ActivityRow, addUp, sliceOf, type VerdictCounts } from './activity.ts';
 import { alertsFor, type Observation, type Thresholds } from './alert-rules.ts';
+import { surveyQueue } from './failure-survey.ts';
 import { describeLane, type LaneStatus } from './lane-status.ts';
 import { RaisedAlerts } from './raised-alerts.ts';
 import type { FailureGroup, Health } from './report.ts';
@@ -23,7 +24,6 @@ export interface Sources {
   thresholds: Thresholds;
 }
 
-const MAX_GROUPS = 100;
 const MAX_LANES_READ = 10_000;
 const MAX_LANES_SHOWN = 100;
 const THROUGHPUT_OVER = 60_000;
@@ -77,7 +77,7 @@ async function observe({ context, activity, thresholds }: Sources, queue: string
   const { tenant, since, now } = fleet;
   const [counts, survey, control] = await Promise.all([
     patiently(() => store.count(queue, { tenant })),
-    patiently(() => store.survey(queue, { tenant, since, limit: MAX_GROUPS })),
+    surveyQueue(context, queue, { tenant, since }, now - thresholds.window),
     patiently(() => store.getControl(queue)),
   ]);
   const [{ closed, brokenLanes }, fatal] = await Promise.all([

@@ -52,6 +52,20 @@ describe('health', () => {
     expect(await queue.redrive({ fingerprint: failures[0].fingerprint })).toEqual({ count: 4, skipped: 0 });
     expect((await client.health()).failures).toMatchObject([{ message: 'No stock' }]);
   });
+
+  test('one parked job is shown, and alerts, behind more than a hundred larger groups', async () => {
+    const client = await openClient();
+    const queue = client.queue('jobs');
+    await queue.addMany(many(241));
+    const failure = (n) =>
+      n === 240 ? new Undeliverable('Unset') : new PermanentFailure('No', { code: `c${n % 120}` });
+    const worker = await queue.work(({ data }) => Promise.reject(failure(data.n)), { concurrency: 50 });
+    await worker.idle();
+    const { failures } = await client.health();
+    expect(failures).toHaveLength(111);
+    expect(failures.at(-1)).toMatchObject({ kind: 'misconfigured', count: 1 });
+    expect(await kinds(client)).toContain('misconfigured');
+  });
 });
 
 describe('alerts', () => {
