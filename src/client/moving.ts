@@ -68,6 +68,12 @@ function narrowed(name: Move, subject: Target, tenant: string | undefined): Stor
   if (!all && Object.values(named).every((value) => value === undefined)) {
     throw invalid(`${name}: the filter names nothing. Name something, or say { all: true }.`);
   }
+  const unset = (['key', 'group'] as const).find((field) => field in named && named[field] === undefined);
+  // A missing variable must not widen a move that loses work.
+  if (unset && (name === 'cancel' || name === 'remove'))
+    throw invalid(
+      `${name}: ${unset} is undefined, which would match every ${unset}. Give one, or leave the property out.`,
+    );
   if (tenant !== undefined && (named.tenant ?? tenant) !== tenant)
     throw invalid(`${name}: the filter and the options name different tenants.`);
   // A running job cannot be removed, and the caller should hear that one was left.

@@ -38,7 +38,8 @@ export function refuseOptions(given: unknown, call: string, advice: string): voi
 function unknownOption(given: string, names: string[]): string {
   const nearest = closest(given, names);
   const related = names.find((name) => name.toLowerCase().includes(given.toLowerCase()));
-  const guess = distance(given, nearest) <= Math.max(2, given.length / 3) ? nearest : related;
+  const guess =
+    distance(given, nearest) <= Math.max(Math.min(2, given.length - 1), given.length / 3) ? nearest : related;
   return guess
     ? `Unknown option '${given}'. Did you mean '${guess}'? The options are ${names.join(', ')}`
     : `Unknown option '${given}'. The options are ${names.join(', ')}`;
