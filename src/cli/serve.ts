@@ -72,10 +72,12 @@ async function deliverWebhooks(client: Client, { allow }: Flags): Promise<Handle
 async function readTokens({ token, tokens: file, host }: Flags): Promise<Token[] | undefined> {
   const { check } = await import('../model/options.ts');
   const { isLoopback, secret, tokenList } = await import('../server/access.ts');
-  const tokens = [
+  const tokens: Token[] = [
     ...(token === undefined ? [] : [{ token: check(secret, token, 'The token') }]),
     ...(file === undefined ? [] : check(tokenList, readJson(file), file)),
   ];
+  const padded = tokens.find(({ tenant }) => tenant !== tenant?.trim());
+  if (padded) throw invalid(`${file}: the tenant '${padded.tenant}' has a space at its start or end. Remove it.`);
   if (tokens.length > 0) return tokens;
   if (isLoopback(host)) return undefined;
   throw invalid(`Others could reach '${host}', so it needs a token. Set VERDICTQ_TOKEN, or give --tokens <file>.`);

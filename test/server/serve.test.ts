@@ -59,6 +59,7 @@ test('it does not start beyond loopback with no token, with a bad token, or on a
     serve('--token', 'hunter2'),
     serve('--tokens', file('tokens.json', '[{ "token": hunter2 }]')),
     serve('--tokens', file('comma.json', '[\n{ "token": "hunter2", }]')),
+    serve('--tokens', file('space.json', JSON.stringify([{ token: OPERATOR, tenant: 'acme ' }]))),
     serve(),
   ]);
   expect(outcomes).toMatchObject([
@@ -66,6 +67,7 @@ test('it does not start beyond loopback with no token, with a bad token, or on a
     { code: 2, stderr: expect.stringContaining('16 to 512') },
     { code: 2, stderr: expect.stringContaining('not valid JSON') },
     { code: 2, stderr: expect.stringContaining('not valid JSON at line 2') },
+    { code: 2, stderr: expect.stringContaining(`'acme ' has a space`) },
     { code: 1, stderr: expect.stringContaining('Choose another with --port') },
   ]);
   expect(outcomes.map(({ stderr }) => stderr).join()).not.toContain('hunter2');
