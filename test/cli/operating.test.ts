@@ -40,6 +40,15 @@ test('health shows each cause with a command that recovers just that group, and 
   expect((await queue.list({ key: 'syd' })).jobs[0].actions).toMatchObject([{ action: 'release', by: 'on-call' }]);
 });
 
+test('health offers no redrive while nothing is dead', async () => {
+  const { run, queue } = await workspace();
+  await queue.add({});
+  await (await queue.work(() => Promise.reject(new Error('Flaky')))).idle();
+  const { stdout } = await run(['health']);
+  expect(stdout).toMatch(/failing +1 +0 .*Flaky/);
+  expect(stdout).not.toContain('verdictq redrive');
+});
+
 test('--check passes with no alert, and a mistyped queue is pointed out', async () => {
   const { run, queue } = await workspace();
   await queue.add({}, { delay: '1h' });
