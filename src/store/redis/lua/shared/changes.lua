@@ -11,18 +11,26 @@ local function end_lease(token, jobs)
   later('ZREM', 'leases', token)
 end
 
-local function leave_lane(ids, facts, mark, finishes, effect)
-  local lane = lane_named(facts.lane)
-  for n = 1, finishes and lane.head ~= '' and #ids or 0 do
-    if lane.head == ids[n] then lane.head, queue.wake = '', true end
+local function leave_lanes(ids, all_facts, mark, finishes, effect)
+  local with_permits, from = mark.state == RUNNING and not mark.rider, 1
+  for to = 1, #ids do
+    local facts = all_facts[to] or PLAIN
+    if to == #ids or all_facts[to + 1] ~= all_facts[to] then
+      local lane = lane_named(facts.lane)
+      for n = from, finishes and lane.head ~= '' and to or 0 do
+        if lane.head == ids[n] then lane.head, queue.wake = '', true end
+      end
+      if with_permits then
+        local own = limits_of(lane)
+        give_back(lane, own, effect, to - from + 1)
+        if lane.ready > 0 and (own.maxRunning > 0 or own.ordered or own.maxStrikes > 0) then queue.wake = true end
+      end
+      from = to + 1
+    end
   end
-  if mark.state ~= RUNNING or mark.rider then return end
-  local own = limits_of(lane)
+  if not with_permits then return end
   queue.running = queue.running - #ids
-  give_back(lane, own, effect, #ids)
-  if limits.maxRunning > 0 or lane.ready > 0 and (own.maxRunning > 0 or own.ordered or own.maxStrikes > 0) then
-    queue.wake = true
-  end
+  if limits.maxRunning > 0 then queue.wake = true end
 end
 
 local function delete(ids, facts)
@@ -38,8 +46,10 @@ end
 
 -- Answers with the refusal, if any.
 -- Several jobs go together only if they end or are deleted, and have no unique name and no bundle.
-local function apply(ids, mark_text, facts, run, version, ended)
+-- Their facts are the same, except that running jobs which are kept need share only the tenant.
+local function apply(ids, mark_text, all_facts, run, version, ended)
   local mark, text, extra = mark_of(mark_text), ARGV[run + 1], extra_of(ARGV[run + 2])
+  local facts = all_facts[1] or PLAIN
   if mark.version ~= ARGV[run] then return 'stale' end
   local status = text ~= '' and status_of(text)
   if status and status.state == RUNNING then
@@ -65,7 +75,7 @@ local function apply(ids, mark_text, facts, run, version, ended)
     unfile(ids, facts, mark.state)
   end
   if extra.fingerprint then file_failure(ids, facts.tenant, extra, -1) end
-  if not was_final then leave_lane(ids, facts, mark, finishes, extra) end
+  if not was_final then leave_lanes(ids, all_facts, mark, finishes, extra) end
   if status then
     later_each('HSET', 'status', ids, text)
     later_each('HSET', 'mark', ids, mark_start(status.state) .. version)
@@ -103,12 +113,16 @@ local function apply_changes(first)
     local last = from + ARGV[run + 3] - 1
     local finishes = ARGV[run + 1] == '' or status_of(ARGV[run + 1]).state > RUNNING
     while from <= last do
-      local mark, text, to = marks[from], texts[from], from
-      local facts = all_facts[from] or PLAIN
+      local mark, facts, to = marks[from], all_facts[from] or PLAIN, from
       if finishes and not facts.unique and not facts.bundle then
-        while to < last and to - from < CHUNK and marks[to + 1] == mark and texts[to + 1] == text do to = to + 1 end
+        local any_lane = ARGV[run + 1] ~= '' and mark_of(mark).state == RUNNING
+        while to < last and to - from < CHUNK and marks[to + 1] == mark do
+          local other = all_facts[to + 1] or PLAIN
+          if other ~= facts and (not any_lane or other.tenant ~= facts.tenant or other.unique or other.bundle) then break end
+          to = to + 1
+        end
       end
-      local refusal = apply({ unpack(ids, from, to) }, mark, facts, run, version_text, ended)
+      local refusal = apply({ unpack(ids, from, to) }, mark, { unpack(all_facts, from, to) }, run, version_text, ended)
       for n = from, to do written[n] = refusal or version end
       from = to + 1
     end

@@ -1,7 +1,9 @@
 -- The keys of one queue. They all begin with KEYS[1], whose hash tag keeps them in one cluster slot.
 
+local PREFIX = KEYS[1] .. ':'
+
 local function key(name)
-  return KEYS[1] .. ':' .. name
+  return PREFIX .. name
 end
 
 local clock = redis.call('TIME')

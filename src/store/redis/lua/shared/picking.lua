@@ -16,11 +16,12 @@ local function pick(request, marks)
   if slots == 0 then return picked, next_at end
   local any_expiring = redis.call('EXISTS', key('expiring')) == 1
 
-  local function lease(ids, tenant, rides)
+  local function lease(ids, rides)
+    if #ids == 0 then return end
     local before = #picked
     for n = 1, #ids do picked[before + n] = ids[n] end
     later_each('HSET', 'mark', ids, marks(rides))
-    tally(tenant, nil, RUNNING, #ids)
+    if any_expiring then later_each('ZREM', 'expiring', ids) end
   end
 
   local function gather(leader, facts)
@@ -44,7 +45,8 @@ local function pick(request, marks)
       local state = mark_of(rider_marks[at]).state
       if state < RUNNING then
         unfile({ id }, facts_of(texts[at]), state)
-        lease({ id }, facts.tenant, true)
+        lease({ id }, true)
+        tally(facts.tenant, nil, RUNNING, 1)
         join(id)
       end
     end
@@ -52,11 +54,11 @@ local function pick(request, marks)
     flush()
   end
 
+  -- The caller leases them, with those of other lanes.
   local function serve(lane, ids, from)
     redis.call('ZREM', key(from), unpack(ids))
-    if any_expiring then later_each('ZREM', 'expiring', ids) end
     tally(lane.tenant, lane, READY, -#ids)
-    lease(ids, lane.tenant, false)
+    tally(lane.tenant, nil, RUNNING, #ids)
     local head = limits_of(lane).ordered and ids[1] or ''
     if lane.head ~= head then lane.head = head end
     lane.served, runs = (lane.served or 0) + #ids, runs + #ids
@@ -66,6 +68,7 @@ local function pick(request, marks)
   local function serve_one(lane, id, text, from)
     if gathered[id] or gathered_count >= MAX_GATHERED then return end
     serve(lane, { id }, from)
+    lease({ id }, false)
     if names_bundle(text) then gather(id, facts_of(text)) end
   end
 
@@ -120,6 +123,7 @@ local function pick(request, marks)
       end
       at = at + #lane.picks
     end
+    if not bundled then lease(ids, false) end
     -- The lanes that got the most go to the back last, as if the slots were dealt one at a time.
     if uneven then table.sort(hands, function(one, other) return one.order < other.order end) end
     for _, lane in ipairs(hands) do go_to_back(lane) end
