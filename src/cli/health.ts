@@ -72,7 +72,10 @@ function report({ queues, failures, alerts }: Health, { tenant }: HealthOptions)
   // A job that is still retrying needs no command.
   const revivable = ({ queue: name, kind }: FailureGroup) =>
     kind === 'misconfigured' || queues.some(({ queue, counts }) => queue === name && counts.dead > 0);
-  const groups = failures.flatMap((group, at) => [rows[at] ?? '', ...(revivable(group) ? recovery(group, tenant) : [])]);
+  const groups = failures.flatMap((group, at) => [
+    rows[at] ?? '',
+    ...(revivable(group) ? recovery(group, tenant) : []),
+  ]);
   const lanes = table(
     queues.flatMap(({ queue, closedLanes }) => closedLanes.map((lane) => ({ queue, ...lane }))),
     {

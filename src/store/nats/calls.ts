@@ -1,5 +1,5 @@
 import { NEVER } from '../../model/gate.ts';
-import type { Change, ClaimRequest, Store } from '../contract.ts';
+import type { Change, Store } from '../contract.ts';
 import { add } from '../sqlite/add.ts';
 import { claim } from '../sqlite/claim.ts';
 import { getControl, setControl, setLane } from '../sqlite/controls.ts';
@@ -34,18 +34,18 @@ interface Traits<Name extends Operation> {
   lighten?(...given: Arguments<Name>): Arguments<Name>;
   /** Puts back what JSON turned into `null`. */
   revive?(answer: Answer<Name>): Answer<Name>;
-  /** How to send it again when it may have been applied. `null` if only the caller can tell what the answer then means. */
-  again?: ((...given: Arguments<Name>) => Arguments<Name>) | null;
+  /** If it may have been applied, only the caller can tell what the answer to a second send means. */
+  once?: true;
 }
 
 const TRAITS: { [Name in Operation]?: Traits<Name> } = {
   claim: {
     lighten: (request) => [{ ...request, changes: request.changes.map(lightenChange) }],
     revive: (report) => ({ ...report, nextAt: report.nextAt ?? NEVER, overdueAt: report.overdueAt ?? NEVER }),
-    again: (request: ClaimRequest) => [{ ...request, repeat: true }],
+    once: true,
   },
-  write: { lighten: (changes) => [changes.map(lightenChange)], again: null },
-  setControl: { again: null },
+  write: { lighten: (changes) => [changes.map(lightenChange)], once: true },
+  setControl: { once: true },
   extend: { revive: (versions) => versions.map((version) => version ?? undefined) },
   get: { revive: (jobs) => jobs.map((job) => job ?? undefined) },
 };
@@ -68,10 +68,8 @@ export function fromWire<Name extends Operation>({ name }: Call<Name>, answer: A
   return traits?.revive ? traits.revive(answer) : answer;
 }
 
-export function repeated<Name extends Operation>(call: Call<Name>): Call<Name> | undefined {
-  const traits: Traits<Name> | undefined = TRAITS[call.name];
-  if (traits?.again === null) return undefined;
-  return { ...call, given: traits?.again?.(...call.given) ?? call.given };
+export function isRepeatable({ name }: Call): boolean {
+  return !TRAITS[name]?.once;
 }
 
 type Work<Queue> = { [Name in Operation]?: (queue: Queue, ...given: Arguments<Name>) => Answer<Name> };

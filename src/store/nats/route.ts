@@ -10,9 +10,9 @@ import {
   type Arguments,
   type Call,
   fromWire,
+  isRepeatable,
   isWrite,
   type Operation,
-  repeated,
   toWire,
 } from './calls.ts';
 import { unavailable } from './faults.ts';
@@ -128,12 +128,8 @@ export class Route implements SeatHost {
     return this.#leaveSeat();
   }
 
-  async #deliver<Name extends Operation>(
-    first: Call<Name>,
-    alone?: () => Promise<Answer<Name>>,
-  ): Promise<Answer<Name>> {
+  async #deliver<Name extends Operation>(call: Call<Name>, alone?: () => Promise<Answer<Name>>): Promise<Answer<Name>> {
     const { names, namespace } = this.#log;
-    let call = first;
     let summoned = false;
     for (let detours = 0; detours < MAX_DETOURS; detours++) {
       if (this.#seat?.holding) {
@@ -158,7 +154,7 @@ export class Route implements SeatHost {
         }
         if (reply.outcome === 'absent' || reply.outcome === 'silent') this.#whereabouts.lose(term);
         else this.#whereabouts.forget();
-        if (reply.outcome === 'silent' || reply.outcome === 'forgotten') call = repeated(call) ?? this.#unanswered();
+        if ((reply.outcome === 'silent' || reply.outcome === 'forgotten') && !isRepeatable(call)) this.#unanswered();
       } else if (alone) return alone();
       else if (!summoned && !this.#seat?.replica.warm) {
         // A standby takes over at once, where this client would first have to read the whole log.
