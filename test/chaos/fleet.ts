@@ -38,7 +38,7 @@ export async function openMember({ program, name, target, ledger, settings }) {
       own.ended = once(child, 'close').then(([code, signal]) => {
         process.off('exit', kill);
         if (signal ? own.doomed : code === 0) return;
-        ledger.write('died', { who: author, output });
+        ledger.write('died', { who: author, output: `${signal ?? `exit code ${code}`}\n${output}` });
         if (news.listenerCount('error') > 0) news.emit('error', new Error(`${author} died:\n${output}`));
       });
       life = own;
