@@ -1,8 +1,8 @@
 import { Watchers } from '../watchers.ts';
 import type { Sql } from './sql.ts';
 
-/** A file that has not changed for a hundred polls is asked less often, which halves the cost of an idle process. */
-const POLL = { lively: 10, quiet: 25, quietAfter: 100 };
+/** A file that has not changed for a hundred polls is asked less often: waking is most of what an idle process costs. */
+const POLL = { lively: 10, quiet: 50, quietAfter: 100 };
 const WAKES = 'SELECT name, wakes FROM verdictq_queues WHERE namespace = ?';
 
 /** Wakes watchers on this connection's writes at once, and on other connections' by polling `data_version`. */
