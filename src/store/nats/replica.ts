@@ -6,8 +6,11 @@ import { counts, type EntryKind, type Log, type LogMessage, type Position } from
 import { Joiner } from './parts.ts';
 import { QueueIndex } from './queue-index.ts';
 
-/** Messages are read this many bytes at a time, and never so many that the server would take the client for slow. */
-const WINDOW_BYTES = 1024 * 1024;
+/**
+ * Messages are read this many bytes at a time, and never so many that the server would take the client for slow.
+ * A wider window is no faster, and its buffers raise the peak memory of a worker that reads a long log.
+ */
+const WINDOW_BYTES = 256 * 1024;
 const MAX_WINDOW = 40;
 /** How long a stream's new leader gets to apply what its predecessor acknowledged. */
 const LEADER_LAG = 1000;
