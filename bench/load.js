@@ -16,8 +16,8 @@ export async function fill(count, addMany) {
   for (let from = 0; from < count; from += BULK) await addMany(range(from, Math.min(BULK, count - from)));
 }
 
-/** Notes which of the jobs numbered below `count` have run. `all` rejects if one runs twice, or none for a minute. */
-export function rollCall(count) {
+/** Notes which of the jobs numbered below `count` have run. `all` rejects if one runs twice, or none for too long. */
+export function rollCall(count, patience = 60_000) {
   const seen = new Uint8Array(count);
   let ran = 0;
   let mark;
@@ -27,7 +27,7 @@ export function rollCall(count) {
     watchdog = setInterval(() => {
       if (ran === before) reject(new Error(`Stuck after ${ran} of ${count} jobs.`));
       before = ran;
-    }, 60_000);
+    }, patience);
     mark = ({ n }) => {
       if (seen[n] !== 0) return reject(new Error(`Job ${n} ran twice, or was never added.`));
       seen[n] = 1;

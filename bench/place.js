@@ -2,10 +2,12 @@ import { ok } from 'node:assert/strict';
 import { connect } from '../dist/index.js';
 import { CONCURRENCY, fill, payload, rollCall } from './load.js';
 
+/** A NATS client that rebuilds its index of a million jobs needs longer than the defaults allow. */
+const PATIENCE = 300_000;
+
 /** verdictq's queue in one store, as the scale suite loads and drains it. */
 export async function openPlace({ url, namespace }) {
-  // A store that rebuilds an index of a million jobs needs longer than the default.
-  const client = await connect(url, { namespace, timeout: '5m' });
+  const client = await connect(url, { namespace, timeout: PATIENCE });
   const queue = client.queue('jobs');
   return {
     client,
@@ -16,7 +18,7 @@ export async function openPlace({ url, namespace }) {
 
     /** Runs the `count` jobs numbered from `from`, and times them from the first handler call to the last. */
     async drain({ count, from = 0, policy, timed }) {
-      const { mark, all } = rollCall(count);
+      const { mark, all } = rollCall(count, PATIENCE);
       let worker;
       let firstAt;
       let lastAt;

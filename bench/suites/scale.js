@@ -80,6 +80,11 @@ async function million(trial) {
   await trial.record({ workload: 'worker memory, peak', value: peak, unit: 'MB', notes });
 
   place = await openPlace(trial);
+  await trial.record({
+    workload: 'first call, no worker alive',
+    value: await timed(() => place.queue.counts()),
+    unit: 's',
+  });
   await compare(trial, { workload: 'finished', loaded: () => addAndDrain(place, trial) });
   await compareHealth(trial, place);
   await compare(trial, { workload: 'during retention', loaded: () => drainWhileRemoving(trial, place) });
