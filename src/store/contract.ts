@@ -171,7 +171,10 @@ export interface ClaimRequest {
 
 export interface Claim {
   written: Written[];
-  /** As they now are: `running`, with `lease`, and with `changedAt` and `lease.startedAt` at the store's time. */
+  /**
+   * As they now are: `running`, with `lease`, and with `changedAt` and `lease.startedAt` at the store's time.
+   * A lane's jobs come in their order in line, since a worker starts them as they come.
+   */
   jobs: StoredJob[];
   /**
    * When time alone may next make a job claimable, or `NEVER`. It may be early, never late. It is not

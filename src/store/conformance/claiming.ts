@@ -48,6 +48,15 @@ export function claiming(fresh) {
     expect((await drain()).map(({ id }) => ids.indexOf(id))).toEqual([2, 5, 4, 0, 3, 1]);
   });
 
+  test('one claim, and its repeat, answer with the jobs of a lane in their order in line', async () => {
+    const { add, claim } = await fresh();
+    const ids = await add(...[0, -100, 100, 0, 5, 100].map((priority) => ({ priority })));
+    for (const repeat of [false, true]) {
+      const jobs = await claim(6, { token: 'lost', repeat });
+      expect(jobs.map(({ id }) => ids.indexOf(id))).toEqual([2, 5, 4, 0, 3, 1]);
+    }
+  });
+
   test('gives no job to two clients', async () => {
     const { open, add } = await fresh();
     const ids = await add(...times(300, (n) => ({ key: `k${n % 7}` })));

@@ -12,9 +12,11 @@ const REOPEN = 'UPDATE verdictq_lanes SET opens_at = 0 WHERE queue = ? AND opens
 const LEASED = 'version = version + 1, state = 2, lane = NULL, token = ?, worker = ?, changed_at = ?, due_at = ?';
 const LEASE = `UPDATE verdictq_jobs SET ${LEASED} WHERE seq IN (SELECT value FROM json_each(?))`;
 const LEASE_MEMBER = `UPDATE verdictq_jobs SET ${LEASED}, bundle_id = ?, rider = ? WHERE seq = ?`;
-const LEASE_AGAIN = `
-  UPDATE verdictq_jobs INDEXED BY verdictq_jobs_due SET ${LEASED}
-  WHERE queue = ? AND state = 2 AND due_at IS NOT NULL AND token = ? RETURNING ${JOB_COLUMNS}`;
+const UNDER_TOKEN = 'queue = ? AND state = 2 AND due_at IS NOT NULL AND token = ?';
+const LEASE_AGAIN = `UPDATE verdictq_jobs INDEXED BY verdictq_jobs_due SET ${LEASED} WHERE ${UNDER_TOKEN}`;
+const HELD = `
+  SELECT ${JOB_COLUMNS} FROM verdictq_jobs INDEXED BY verdictq_jobs_due
+  WHERE ${UNDER_TOKEN} ORDER BY priority DESC, place`;
 
 const SOLO = `
   SELECT ${JOB_COLUMNS} FROM verdictq_jobs INDEXED BY verdictq_jobs_due
@@ -84,7 +86,9 @@ class Picking {
   }
 
   again(): boolean {
-    const rows = this.#queue.sql.tuple<JobRow>(LEASE_AGAIN).all(this.#leaseColumns, this.#queue.id, this.#lease.token);
+    const { sql, id } = this.#queue;
+    sql.run(LEASE_AGAIN, this.#leaseColumns, id, this.#lease.token);
+    const rows = sql.tuple<JobRow>(HELD).all(id, this.#lease.token);
     for (const row of rows) this.jobs.push(toStoredJob(row));
     return rows.length > 0;
   }

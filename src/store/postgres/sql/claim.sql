@@ -38,9 +38,10 @@ BEGIN
     SET version = j.version + 1,
       token = terms.token, worker = terms.worker, started_at = terms.started_at, until = terms.until
     WHERE j.ctid = ANY (ARRAY(SELECT unnest(picks) FROM unnest(hands)))
-    RETURNING j.id, encoded(j) AS line
+    RETURNING j.id, j.rank, encoded(j) AS line
   )
-  SELECT array_agg(id), E'\x1e' || string_agg(line, E'\x1e') INTO ids, lines FROM leased;
+  -- The rows come in their order on disk.
+  SELECT array_agg(id), E'\x1e' || string_agg(line, E'\x1e' ORDER BY rank) INTO ids, lines FROM leased;
 
   WITH served AS (
     UPDATE lanes l

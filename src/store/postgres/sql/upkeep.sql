@@ -10,9 +10,9 @@ BEGIN
   WITH leased AS (
     UPDATE jobs j SET version = j.version + 1, worker = terms.worker, started_at = terms.started_at, until = terms.until
     WHERE j.ctid = ANY (ARRAY(SELECT at FROM still_running(c)))
-    RETURNING encoded(j) AS line
+    RETURNING j.rank, encoded(j) AS line
   )
-  SELECT string_agg(E'\x1e' || line, '') INTO lines FROM leased;
+  SELECT string_agg(E'\x1e' || line, '' ORDER BY rank) INTO lines FROM leased;
   RETURN lines;
 END $$;
 
