@@ -1,5 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { inspect } from 'node:util';
 import { nkeys } from '@nats-io/transport-node';
 import { expect, test } from 'vitest';
@@ -195,4 +196,16 @@ test('clients that race to create a namespace and its queues do not crash the se
     await Promise.all(clients.map((client) => client.close()));
   }
   expect(server.output()).not.toContain('goroutine');
+});
+
+test('connect waits for a stream that is listed and does not listen yet, but not for ever', async () => {
+  const place = freshPlace();
+  const { streams } = await openAdmin(place);
+  const name = `verdictq_${place.namespace}`;
+  await streams.add({ name, subjects: [`elsewhere.${name}`], max_msgs_per_subject: 1 });
+  await expect(openClient(place)).rejects.toThrow(/no stream answered/);
+
+  const subjects = ['format', 'clock', 'record.>'].map((end) => `verdictq.${place.namespace}.${end}`);
+  const [client] = await Promise.all([openClient(place), sleep(300).then(() => streams.update(name, { subjects }))]);
+  expect(await client.queue('jobs').add({})).toMatchObject({ added: true });
 });
