@@ -15,6 +15,7 @@ test('three worker processes never exceed the limit of a lane or of the queue', 
   const ledger = await startFleet(3, place, {
     queueOptions: { maxRunning: 5, perLane: { maxRunning: 2 } },
     workOptions: { concurrency: 2 },
+    together: 2,
   });
   await queue.addMany(many(150, (n) => ({ key: n < 60 ? 'a' : 'bc'[n % 2] })));
   await expect.poll(async () => (await queue.counts()).succeeded, { timeout: 50_000 }).toBe(150);

@@ -1,9 +1,11 @@
 // A worker in a process of its own. It reports over IPC, and `behaviour` picks its handler.
-import { appendFileSync } from 'node:fs';
+import { appendFileSync, readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { connect } from '../../../src/index.ts';
 
-const { url, namespace, behaviour, queueOptions, workOptions, ledger, clockSkew } = JSON.parse(process.argv[2]);
+const { url, namespace, behaviour, queueOptions, workOptions, ledger, clockSkew, together } = JSON.parse(
+  process.argv[2],
+);
 if (clockSkew) {
   const { now } = Date;
   Date.now = () => now() + clockSkew;
@@ -11,6 +13,11 @@ if (clockSkew) {
 
 /** An append survives SIGKILL, and the file's order is the true order across processes. */
 const record = (entry) => appendFileSync(ledger, `${JSON.stringify({ ...entry, pid: process.pid })}\n`);
+
+const startsIn = (lane) =>
+  readFileSync(ledger, 'utf8')
+    .split('\n')
+    .filter((line) => line.includes('"event":"start"') && line.includes(`"key":"${lane}"`)).length;
 
 const handlers = {
   async crashOnPoison({ data }) {
@@ -31,7 +38,9 @@ const handlers = {
       bundle: bundle && { id: bundle.id, members: bundle.jobs.map((job) => job.id) },
     };
     record({ event: 'start', ...entry });
-    await sleep(5);
+    // Short runs may never overlap on a busy machine, so a lane's first ones wait for each other.
+    do await sleep(5);
+    while (together && startsIn(key) < together);
     if (attempt === 1 && (bundle?.jobs ?? [{ data }]).some((job) => job.data.kills))
       process.kill(process.pid, 'SIGKILL');
     const fails = data.fails >= attempt;
