@@ -123,8 +123,8 @@ export const MOVES: Record<Move, { verb: string; past: string; effect: string; f
   cancel: {
     verb: 'Cancel',
     past: 'Cancelled',
-    effect: 'A waiting job will not run. A running one is told to stop, and may still succeed.',
-    finds: 'Cancel applies to jobs that have not finished.',
+    effect: 'A waiting or parked job will not run. A running one is told to stop, and may still succeed.',
+    finds: 'Cancel applies to jobs that have not finished, and to parked ones if you search by that state.',
     revives: false,
   },
   remove: {
@@ -143,6 +143,6 @@ export const MOVES_BY_STATE: Record<State, Move[]> = {
   succeeded: ['redrive', 'remove'],
   dead: ['redrive', 'remove'],
   cancelled: ['redrive', 'remove'],
-  parked: ['release', 'remove'],
+  parked: ['release', 'cancel', 'remove'],
   suppressed: ['remove'],
 };

@@ -75,7 +75,10 @@ export interface Queue<Input = unknown, Output = Input> {
   list(options?: ListOptions): Promise<JobPage<Input>>;
   counts(scope?: TenantScope & { group?: string }): Promise<Counts>;
 
-  /** Cancels waiting jobs. A running job's signal is aborted, and it is `cancelled` unless its handler returns. */
+  /**
+   * Cancels waiting jobs, and parked ones that an id or `state` names. A running job's signal is aborted, and it is
+   * `cancelled` unless its handler returns.
+   */
   cancel(target: Target, options?: MoveOptions): Promise<Moved>;
   /**
    * Revives dead jobs, and by id also a cancelled or succeeded one. A parked job's id is refused with `PARKED`.

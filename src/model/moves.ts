@@ -19,7 +19,7 @@ export interface MoveRequest {
   runAt: number;
 }
 
-/** The states in which a filter finds jobs for each move. */
+/** The states in which a filter that names none finds jobs for each move. */
 export const MOVABLE: Record<Move, readonly State[]> = {
   cancel: [...WAITING_STATES, 'running'],
   redrive: ['dead'],
@@ -27,14 +27,18 @@ export const MOVABLE: Record<Move, readonly State[]> = {
   remove: [...WAITING_STATES, ...FINAL_STATES],
 };
 
+/** A parked job has finished, but the next release would run it, so it can be called off too. */
+export const CANCELLABLE: readonly State[] = [...MOVABLE.cancel, 'parked'];
+
 const ADVICE: Record<Move, string> = {
-  cancel: 'Only a job that has not finished can be cancelled; remove deletes a finished one.',
+  cancel: 'Only a waiting, running or parked job can be cancelled; remove deletes any other.',
   redrive: 'Only a dead, cancelled or succeeded job can be redriven.',
   release: 'Only a parked job can be released; redrive revives a dead one.',
   remove: 'Cancel it, and remove it once it has stopped.',
 };
 
 export function canMove({ state }: Status, { move, byId }: Pick<MoveRequest, 'move' | 'byId'>): boolean {
+  if (move === 'cancel') return CANCELLABLE.includes(state);
   return (
     MOVABLE[move].includes(state) || (move === 'redrive' && byId && (state === 'cancelled' || state === 'succeeded'))
   );

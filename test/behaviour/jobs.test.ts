@@ -283,6 +283,25 @@ describe('moves', () => {
       expect(await queue.redrive({ all: true }, { dryRun })).toEqual({ count: 1, skipped: 1 });
   });
 
+  test('a parked job is cancelled by its id or its state, and by no wider filter', async () => {
+    const { queue, ids, worker } = await failed([{ data: 'parked', unique: 'u' }, { data: 'parked' }]);
+    await worker.stop();
+    expect(await queue.cancel({ all: true })).toEqual({ count: 0, skipped: 0 });
+    const heir = await queue.add('other', { unique: 'u' });
+
+    await queue.cancel(ids[0], { by: 'on-call' });
+    expect(await queue.get(ids[0])).toMatchObject({
+      state: 'cancelled',
+      attempts: 0,
+      runs: [{ verdict: 'undeliverable' }],
+      actions: [{ action: 'cancel', by: 'on-call' }],
+    });
+    expect(await queue.add('again', { unique: 'u' })).toMatchObject({ id: heir.id, added: false });
+    expect(await queue.cancel({ state: 'parked' })).toEqual({ count: 1, skipped: 0 });
+    expect(await queue.release({ all: true })).toEqual({ count: 0, skipped: 0 });
+    expect(await queue.counts()).toMatchObject({ parked: 0, cancelled: 2, ready: 1 });
+  });
+
   test('a move that does not fit is refused with the reason', async () => {
     const { queue, ids } = await failed([{ data: 'fine' }, { data: 'rejected' }]);
     await expect(queue.cancel(ids[0])).rejects.toMatchObject(code('WRONG_STATE'));

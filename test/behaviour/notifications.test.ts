@@ -71,6 +71,27 @@ describe('sending', () => {
     expect(await notify.deliveries.counts()).toMatchObject({ ready: 0, cancelled: 501 });
   });
 
+  test('cancelling takes parked deliveries and audiences too, so that no release sends them', async () => {
+    const place = freshPlace();
+    const old = await openNotify({}, place);
+    const news = { topic: 'news', channels: ['pager'], digest: { window: 1 } };
+    const { id } = await old.send({ ...news, to: ['ada', 'bob', 'role:all'], title: 'wrong' });
+    await old.send({ ...news, to: 'ada', title: 'right' });
+    const worker = await old.work();
+    const parked = async () => (await old.client.health()).failures.reduce((sum, { count }) => sum + count, 0);
+    await expect.poll(parked).toBe(4);
+    await worker.stop();
+    expect(await old.cancel(id)).toEqual({ count: 2, skipped: 0 });
+    expect(await parked()).toBe(1);
+
+    const pager = recorder();
+    const next = await openNotify({ channels: { pager }, resolveAudience: () => ['cy'] }, place);
+    expect(await next.client.queue('notification-audiences').release({ all: true })).toEqual({ count: 0, skipped: 0 });
+    expect(await next.deliveries.release({ all: true })).toEqual({ count: 1, skipped: 0 });
+    await (await next.work()).idle();
+    expect(pager.sent).toMatchObject([{ title: 'right', recipient: { id: 'ada' } }]);
+  });
+
   test('a notification that is cancelled while its resolver is still thinking reaches nobody', async () => {
     const [pager, asked, answer] = [recorder(), latch(), latch()];
     const resolveAudience = () => {

@@ -1,4 +1,5 @@
 import { VerdictqError } from '../../model/errors.ts';
+import { CANCELLABLE } from '../../model/moves.ts';
 import { PermanentFailure, Undeliverable } from '../../model/verdict.ts';
 import type { ActiveJob } from '../../worker/handler.ts';
 import type { Audience } from './delivery.ts';
@@ -32,7 +33,7 @@ export async function expand(outbox: Outbox, handOver: HandOver, job: ActiveJob<
   async function stopIfCancelled() {
     const stored = await outbox.audiences.get(job.id);
     if (stored?.cancelRequested || stored?.state === 'cancelled') {
-      await outbox.deliveries.cancel({ group: data.order.id, tenant: tenant ?? null });
+      await outbox.deliveries.cancel({ group: data.order.id, tenant: tenant ?? null, state: CANCELLABLE });
       throw new Error('The notification was cancelled');
     }
     job.signal.throwIfAborted();

@@ -4,6 +4,7 @@ import { invalid, VerdictqError } from '../../model/errors.ts';
 import { tenantScope } from '../../model/filter.ts';
 import { newId } from '../../model/id.ts';
 import { encodeJson } from '../../model/json.ts';
+import { CANCELLABLE } from '../../model/moves.ts';
 import { check, label, options } from '../../model/options.ts';
 import { deliveryOptions } from '../delivery-options.ts';
 import { topic as topicName } from '../pattern.ts';
@@ -63,8 +64,8 @@ export async function cancel({ audiences, deliveries }: Outbox, id: string, give
   const { tenant, by } = check(cancelOptions, given, 'cancel');
   const its = { group: check(label, id, 'cancel: the id'), ...(tenant !== undefined && { tenant: tenant || null }) };
   // An audience that is being expanded cancels whatever it adds from here on.
-  await audiences.cancel(its, { by });
-  const moved = await deliveries.cancel(its, { by });
+  await audiences.cancel({ ...its, state: CANCELLABLE }, { by });
+  const moved = await deliveries.cancel({ ...its, state: CANCELLABLE }, { by });
   const known = async (queue: typeof audiences | typeof deliveries) =>
     (await queue.list({ ...its, limit: 1 })).jobs.length > 0;
   if (moved.count > 0 || (await known(deliveries)) || (await known(audiences))) return moved;

@@ -23,6 +23,7 @@ const job = fc.record({
   idempotencyKey: mostly('', '', 'i'),
   bundle: mostly('', 'x', 'y'),
 });
+const NO_FAILURE = { kind: '', code: '', fingerprint: '', message: '', failedAt: 0 };
 const operation = fc.oneof(
   { weight: 4, arbitrary: fc.record({ add: fc.array(job, { minLength: 1, maxLength: 4 }) }) },
   { weight: 5, arbitrary: fc.record({ claim: among(1, 1, 2, 5) }) },
@@ -35,7 +36,7 @@ const operation = fc.oneof(
       hold: fc.nat(20).map((n) => n === 7),
     }),
   },
-  { weight: 3, arbitrary: fc.record({ move: fc.nat(), remove: mostly(false, true) }) },
+  { weight: 3, arbitrary: fc.record({ move: fc.nat(), remove: mostly(false, true), revive: among(true, false) }) },
   { weight: 1, arbitrary: fc.record({ perLane: limits, maxRunning: mostly(0, 2, 4) }) },
   {
     weight: 1,
@@ -97,10 +98,7 @@ async function perform(next, client, model, where) {
     const members = job.bundleId
       ? all.filter(({ bundleId, state }) => bundleId === job.bundleId && state === 'running')
       : [job];
-    const failed =
-      next.to === 'succeeded'
-        ? { kind: '', code: '', fingerprint: '', message: '', failedAt: 0 }
-        : failure(`${next.to}`, store.now());
+    const failed = next.to === 'succeeded' ? NO_FAILURE : failure(`${next.to}`, store.now());
     const to = next.to && { state: next.to, runAt: store.now() + (next.to === 'scheduled' ? HOUR : 0), ...failed };
     await write(members, to, { strikes: next.strikes, holdUntil: next.hold ? store.now() + HOUR : undefined });
   } else if ('move' in next) {
@@ -111,7 +109,9 @@ async function perform(next, client, model, where) {
     // The engine never revives one member while another runs.
     if (!job || (job.bundleId && all.some(({ bundleId, state }) => bundleId === job.bundleId && state === 'running')))
       return;
-    await write([job], next.remove ? null : { state: isFinal(job.state) ? 'ready' : 'cancelled', runAt: store.now() });
+    const revives = job.state === 'parked' ? next.revive : isFinal(job.state);
+    const to = revives ? { state: 'ready' } : { state: 'cancelled', ...NO_FAILURE };
+    await write([job], next.remove ? null : { ...to, runAt: store.now() });
   } else if ('perLane' in next) {
     await client.control({ perLane: next.perLane, limits: { maxRunning: next.maxRunning } });
     Object.assign(model, {
