@@ -16,7 +16,7 @@ export function positiveInteger(text: string): number {
 
 /** Milliseconds. A bare number is refused, since a shell's users would expect it to be seconds. */
 export function duration(text: string): number {
-  const length = text === '0' || /[a-z]$/i.test(text) ? readDuration(text) : undefined;
+  const length = readDuration(text);
   if (length === undefined)
     throw new InvalidArgumentError('Give a duration with a unit, such as 250ms, 30s, 2m or 1h.');
   return length;

@@ -1,5 +1,7 @@
 // The types of what requests hold. Ranges and other rules are the library's, which checks them again.
+
 import { z } from 'zod';
+import { DURATION_RULE } from '../../model/duration.ts';
 import { CAUSES, KINDS, SENT, STATES } from '../../model/job.ts';
 import { name, options } from '../../model/options.ts';
 
@@ -8,8 +10,8 @@ export const tenant = name.optional().describe(`Keeps the call within one tenant
 export const text = (description: string) => z.string().optional().describe(description);
 
 export const duration = z
-  .union([z.number(), z.string()], { error: `must be milliseconds or a duration such as '30s'` })
-  .describe(`Milliseconds, or text such as '30s', '2m' or '7d'.`);
+  .union([z.number(), z.string()], { error: DURATION_RULE })
+  .describe(`A number of milliseconds, or text with a unit such as '30s', '2m' or '7d'.`);
 
 export const time = z.iso
   .datetime({ offset: true, error: 'must be ISO 8601 text with a zone, such as 2030-01-31T09:00:00Z' })
