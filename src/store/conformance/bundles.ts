@@ -71,6 +71,16 @@ export function bundles(fresh) {
     expect(await claimIds(1, { solo: true, token: 'lost', repeat: true })).toEqual(members);
   });
 
+  test('a member from the middle of another lane comes back from its run to the front', async () => {
+    const { store, add, claim, claimIds, change } = await fresh();
+    await store.setLane(QUEUE, { tenant: '', key: 'b' }, { paused: true });
+    const [leader, , rider] = await add({ key: 'a', bundle: 'x' }, { key: 'b' }, { key: 'b', bundle: 'x' });
+    const changes = (await claim(1)).map((job) => change(job, job.id === leader ? 'dead' : 'ready'));
+    await store.write(QUEUE, changes);
+    await store.setLane(QUEUE, { tenant: '', key: 'b' }, { paused: false });
+    expect(await claimIds(1)).toEqual([rider]);
+  });
+
   test('a cancelled job joins no bundle', async () => {
     const { add, move, claimIds } = await fresh();
     const [cancelled, removed, kept] = await add(...times(3, { bundle: 'b' }));

@@ -2,6 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { NO_LIMITS } from '../../model/gate.ts';
 import { isFinal, isWaiting } from '../../model/job.ts';
+import { CANCELLABLE } from '../../model/moves.ts';
 import { drive, failure, HOUR, idsOf, QUEUE } from './fixture.ts';
 import { Reference } from './reference.ts';
 
@@ -45,7 +46,7 @@ const operation = fc.oneof(
 );
 
 export function randomOperations(fresh) {
-  test.each([1, 2, 3, 4, 5, 6, 7, 8])('agrees with the reference model (seed %i)', async (seed) => {
+  test.each([1, 2, 3, 4, 5, 6, 7, 8, 9])('agrees with the reference model (seed %i)', async (seed) => {
     const first = await fresh();
     const clients = [first, drive(await first.open())];
     const model = new Reference();
@@ -106,10 +107,8 @@ async function perform(next, client, model, where) {
       all.filter(({ state }) => state !== 'running'),
       next.move,
     );
-    // The engine never revives one member while another runs.
-    if (!job || (job.bundleId && all.some(({ bundleId, state }) => bundleId === job.bundleId && state === 'running')))
-      return;
-    const revives = job.state === 'parked' ? next.revive : isFinal(job.state);
+    if (!job) return;
+    const revives = CANCELLABLE.includes(job.state) ? isFinal(job.state) && next.revive : true;
     const to = revives ? { state: 'ready' } : { state: 'cancelled', ...NO_FAILURE };
     await write([job], next.remove ? null : { ...to, runAt: store.now() });
   } else if ('perLane' in next) {
@@ -134,7 +133,9 @@ async function checkClaim(jobs, limit, client, model, where) {
   while (left.size > 0) {
     const leader = model.offers(now).find((offer) => {
       const lane = model.laneOf(offer);
-      return left.has(offer.id) && (permits.get(lane)?.running ?? 0) > lane.running;
+      // Several members of a bundle may be on offer. In an ordered lane, the head tells which one led.
+      const { running = 0, head } = permits.get(lane) ?? {};
+      return left.has(offer.id) && running > lane.running && (!head || head === offer.id);
     });
     expect(leader, `${where} gave out ${[...left]}`).toBeDefined();
     for (const id of model.start(leader, now)) expect(left.delete(id), where).toBe(true);

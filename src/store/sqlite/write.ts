@@ -47,7 +47,9 @@ function apply(queue: OpenQueue, { job, token, next, effect }: Change): Written 
   }
   const revives = next !== null && isFinal(from) && !isFinal(next.state);
   if (revives && job.unique !== '' && holder(queue, job)) return 'taken';
-  const changed = next ? rewrite(queue, job, from, next) : sql.run(DELETE, queue.id, job.id, job.version).changes;
+  const changed = next
+    ? rewrite(queue, job, from, next, rider)
+    : sql.run(DELETE, queue.id, job.id, job.version).changes;
   if (changed === 0) return 'stale';
 
   queue.tally(job, from, -1);
@@ -61,7 +63,7 @@ function apply(queue: OpenQueue, { job, token, next, effect }: Change): Written 
   return job.version + 1;
 }
 
-function rewrite(queue: OpenQueue, job: StoredJob, from: State, next: Status): number {
+function rewrite(queue: OpenQueue, job: StoredJob, from: State, next: Status, rider: boolean): number {
   const state = STATE[next.state];
   if (from === 'running' && isFinal(next.state) && next.tried && next.runAt === job.runAt) {
     if (job.bundleId === '' && unlabelled(job) && unlabelled(next)) {
@@ -71,8 +73,9 @@ function rewrite(queue: OpenQueue, job: StoredJob, from: State, next: Status): n
   }
   const ready = next.state === 'ready';
   const lane = ready && !next.solo ? queue.lanes.of(job).id : null;
-  // A job that was running keeps its place, which is at the front.
-  const place = ready && from !== 'running' ? queue.next() : null;
+  // A job that was running keeps its place, which is at the front, but a rider may have come from further back.
+  const front = rider ? 0 : null;
+  const place = ready && from !== 'running' ? queue.next() : front;
   // biome-ignore format: the arguments follow the lines of the statement
   return queue.sql.run(
     REWRITE,
