@@ -18,6 +18,7 @@ export class RunAborted extends Error {
 
 /** Jobs that run as one. A retry has the same id and members. */
 export interface Bundle<Data = unknown> {
+  /** Depends on the members that are not left out, and on nothing else. Read it after any `leaveOut`. */
   id: string;
   /** Oldest first. */
   jobs: Job<Data>[];

@@ -4,6 +4,7 @@ import { type StoredJob, strongest } from '../model/job.ts';
 import { classified, type Outcome, outcomeOf } from '../model/outcome.ts';
 import type { Policy } from '../model/policy.ts';
 import { describeIssues, type Schema } from '../model/schema.ts';
+import { stableId } from '../model/stable-id.ts';
 import { Marked, Undeliverable } from '../model/verdict.ts';
 import { type RunControls, RunningJob } from './active-job.ts';
 import type { Context } from './context.ts';
@@ -125,7 +126,7 @@ export class Run implements RunControls {
     const job = members.at(-1);
     if (!job || this.ending) return this.handBack();
 
-    if (job.bundleId) job.bundle = this.#bundleOf(job.bundleId, members);
+    if (job.bundleId) job.bundle = this.#bundleOf(members);
     this.job = job;
     const layers = context.middleware.length + settings.middleware.length;
     const result = await (layers === 0
@@ -135,15 +136,22 @@ export class Run implements RunControls {
     this.#conclude({ verdict: 'succeeded', result });
   }
 
-  #bundleOf(id: string, members: RunningJob[]): Bundle {
+  #bundleOf(members: RunningJob[]): Bundle {
+    const stillIn = () => members.flatMap(({ id }) => (this.leftOut?.has(id) ? [] : id));
+    let name: string | undefined;
     return {
-      id,
+      // Receivers drop a repeated id, so a part of a bundle must not share its id with another part.
+      get id() {
+        name ??= stableId(...stillIn());
+        return name;
+      },
       // Plain copies, so that the job can be turned into JSON.
       jobs: members.map(({ attempt: _, bundle: __, ...member }) => member),
       leaveOut: (memberId, error) => {
         if (!members.some((member) => member.id === memberId))
           throw invalid('leaveOut: that id is not in this bundle.');
         if (!this.ending) this.#leaveOut({ id: memberId }, outcomeOf(error));
+        name = undefined;
       },
     };
   }

@@ -48,7 +48,7 @@ client.use(async (job, next) => {
     if (open) ledger.write('ended', { call, ending });
     open = false;
   };
-  ledger.write('started', { call, queue, key, worker, claimedAt, bundle: job.bundle?.id, members });
+  ledger.write('started', { call, queue, key, worker, claimedAt, bundle: job.bundleId, members });
   // The permit may go back as soon as the signal is aborted, before the handler has noticed.
   if (signal.aborted) end(signal.reason.code);
   signal.addEventListener('abort', () => end(signal.reason.code));

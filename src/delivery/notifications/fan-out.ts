@@ -1,5 +1,5 @@
 import type { JobToAdd } from '../../client/adding.ts';
-import { stableId } from '../stable-id.ts';
+import { stableId } from '../../model/stable-id.ts';
 import { batches } from './batches.ts';
 import { digestDue, quietUntil, type Timing } from './calendar.ts';
 import type { Delivery, Order } from './delivery.ts';

@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { invalid, VerdictqError } from '../../model/errors.ts';
 import { check, options } from '../../model/options.ts';
+import { stableId } from '../../model/stable-id.ts';
 import { pattern } from '../pattern.ts';
-import { stableId } from '../stable-id.ts';
 import { batches } from './batches.ts';
 import { channelName } from './channel.ts';
 import { syntaxFault } from './liquid.ts';
