@@ -123,8 +123,8 @@ export const MOVES: Record<Move, { verb: string; past: string; effect: string; f
   cancel: {
     verb: 'Cancel',
     past: 'Cancelled',
-    effect: 'A waiting or parked job will not run. A running one is told to stop, and may still succeed.',
-    finds: 'Cancel applies to jobs that have not finished, and to parked ones if you search by that state.',
+    effect: 'A job that is not running will not run. A running one is told to stop, and may still succeed.',
+    finds: 'Cancel applies to jobs that have not finished, and to dead or parked ones if you search by that state.',
     revives: false,
   },
   remove: {
@@ -141,7 +141,7 @@ export const MOVES_BY_STATE: Record<State, Move[]> = {
   ready: ['cancel', 'remove'],
   running: ['cancel'],
   succeeded: ['redrive', 'remove'],
-  dead: ['redrive', 'remove'],
+  dead: ['redrive', 'cancel', 'remove'],
   cancelled: ['redrive', 'remove'],
   parked: ['release', 'cancel', 'remove'],
   suppressed: ['remove'],

@@ -17,11 +17,22 @@ interface MoveFlags extends Filter {
   by?: string;
 }
 
-const TAKEN = 'in another state, or its unique name is taken';
+const TAKEN = 'or its unique name is taken';
+const CANCELS = 'A filter reaches dead or parked jobs only with --state dead,parked.';
 const MOVES: { move: Move; does: string; done: string; skips: string }[] = [
-  { move: 'redrive', does: 'run dead jobs again', done: 'Redrove', skips: TAKEN },
-  { move: 'release', does: 'run parked jobs, once their configuration is mended', done: 'Released', skips: TAKEN },
-  { move: 'cancel', does: 'cancel waiting and running jobs', done: 'Cancelled', skips: 'already finished' },
+  { move: 'redrive', does: 'run dead jobs again', done: 'Redrove', skips: `not dead, ${TAKEN}` },
+  {
+    move: 'release',
+    does: 'run parked jobs, once their configuration is mended',
+    done: 'Released',
+    skips: `not parked, ${TAKEN}`,
+  },
+  {
+    move: 'cancel',
+    does: 'cancel unfinished jobs, and by id or --state dead or parked ones',
+    done: 'Cancelled',
+    skips: 'already finished',
+  },
   { move: 'remove', does: 'delete jobs that are not running', done: 'Removed', skips: 'running' },
 ];
 
@@ -46,6 +57,7 @@ export function registerMoves(program: Command, shell: Shell): void {
         flags.dryRun ? `Would ${move} ${jobs}. Nothing was changed.` : `${done} ${jobs}.`,
         ...(moved.skipped > 0 ? [`Skipped ${counted(moved.skipped, 'job')}: ${skips}.`] : []),
       ]);
+      if (move === 'cancel' && moved.count === 0 && !flags.state) shell.note(CANCELS);
     });
   }
 }

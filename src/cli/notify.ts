@@ -55,7 +55,7 @@ export function registerNotify(program: Command, shell: Shell): void {
       },
     );
 
-  scoped(group, 'cancel', `cancel a notification's unfinished and parked deliveries`)
+  scoped(group, 'cancel', `cancel a notification's unfinished, dead and parked deliveries`)
     .argument('<id>', `the notification's id`)
     .action(async (id: string, scope: { tenant?: string }) => {
       const moved = await (await openNotify(shell)).cancel(id, { ...scope, by: shell.user });

@@ -32,7 +32,7 @@ export interface MoveOptions extends TenantScope {
    * due times. `cancel` and `remove` take that long.
    */
   rate?: number | Rate;
-  /** Stops after this many, oldest first. A bundle is never split for it. */
+  /** Stops after this many, oldest first. A revived bundle is never split for it. */
   limit?: number;
   /** Who did it, for the job's `actions`. */
   by?: string;
@@ -68,11 +68,11 @@ function narrowed(name: Move, subject: Target, tenant: string | undefined): Stor
   if (!all && Object.values(named).every((value) => value === undefined)) {
     throw invalid(`${name}: the filter names nothing. Name something, or say { all: true }.`);
   }
-  const unset = (['key', 'group'] as const).find((field) => field in named && named[field] === undefined);
+  const unset = Object.entries(named).find(([, value]) => value === undefined)?.[0];
   // A missing variable must not widen a move that loses work.
   if (unset && (name === 'cancel' || name === 'remove'))
     throw invalid(
-      `${name}: ${unset} is undefined, which would match every ${unset}. Give one, or leave the property out.`,
+      `${name}: ${unset} is undefined, which would widen the filter. Give a value, or leave the property out.`,
     );
   if (tenant !== undefined && (named.tenant ?? tenant) !== tenant)
     throw invalid(`${name}: the filter and the options name different tenants.`);
@@ -148,8 +148,10 @@ class Mover {
     const { context, queue } = this.#binding;
     const refused = new Map<string, Refusal>();
     const movable = (job: StoredJob) => canMove(job, { move: this.#move, byId });
+    // Each cancel was a decision of its own, which the redrive of a fellow must not undo.
+    const leaders = found.filter((job) => movable(job) && job.state !== 'cancelled');
     const fellows = this.#revives
-      ? (await withFellows(context, queue, found.filter(movable))).filter((job) => !found.includes(job))
+      ? (await withFellows(context, queue, leaders)).filter((job) => !found.includes(job))
       : [];
     for (const { id } of fellows) this.#early.add(id);
 

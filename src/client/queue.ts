@@ -76,7 +76,7 @@ export interface Queue<Input = unknown, Output = Input> {
   counts(scope?: TenantScope & { group?: string }): Promise<Counts>;
 
   /**
-   * Cancels waiting jobs, and parked ones that an id or `state` names. A running job's signal is aborted, and it is
+   * Cancels waiting jobs, and dead or parked ones that an id or `state` names. A running job's signal is aborted, and it is
    * `cancelled` unless its handler returns.
    */
   cancel(target: Target, options?: MoveOptions): Promise<Moved>;

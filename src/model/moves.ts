@@ -27,11 +27,11 @@ export const MOVABLE: Record<Move, readonly State[]> = {
   remove: [...WAITING_STATES, ...FINAL_STATES],
 };
 
-/** A parked job has finished, but the next release would run it, so it can be called off too. */
-export const CANCELLABLE: readonly State[] = [...MOVABLE.cancel, 'parked'];
+/** A dead or parked job has finished, but the next bulk recovery would run it, so it can be called off too. */
+export const CANCELLABLE: readonly State[] = [...MOVABLE.cancel, 'dead', 'parked'];
 
 const ADVICE: Record<Move, string> = {
-  cancel: 'Only a waiting, running or parked job can be cancelled; remove deletes any other.',
+  cancel: 'There is nothing left to cancel; remove deletes it.',
   redrive: 'Only a dead, cancelled or succeeded job can be redriven.',
   release: 'Only a parked job can be released; redrive revives a dead one.',
   remove: 'Cancel it, and remove it once it has stopped.',
@@ -67,6 +67,7 @@ export function applyMove(job: Status, request: Omit<MoveRequest, 'byId'>, polic
 
   clearFailure(next);
   next.changedAt = now;
+  next.cause = '';
   if (move === 'cancel') return concluded({ ...next, state: 'cancelled', history: writeHistory(history) }, policy);
 
   const restart: History = {
@@ -79,7 +80,6 @@ export function applyMove(job: Status, request: Omit<MoveRequest, 'byId'>, polic
   next.state = runAt > now ? 'scheduled' : 'ready';
   next.runAt = runAt;
   next.expiresAt = history.ttl ? runAt + history.ttl : 0;
-  next.cause = '';
   next.history = writeHistory({ ...history, ...restart });
   return { next, drop: false };
 }

@@ -65,6 +65,35 @@ test('a member that is left out gets its own verdict, and onError hears of the b
   expect(heard).toEqual([added[1].id]);
 });
 
+test('the id names the members that are still in, so no job goes out under an id that went out without it', async () => {
+  const queue = await openQueue({ backoff: 0 });
+  await queue.addMany(many(3, () => ({ bundle: 'b' })));
+  const calls = [];
+  const worker = await queue.work(({ bundle }) => {
+    const late = calls.length === 0 ? bundle.jobs[0] : undefined;
+    const before = bundle.id;
+    if (late) bundle.leaveOut(late.id, new Error('Not yet'));
+    calls.push({ before, id: bundle.id, sent: bundle.jobs.filter((job) => job !== late).map(({ data }) => data.n) });
+    if (calls.length < 3) throw new Error('Down');
+  });
+  await worker.idle();
+  expect(calls.map(({ sent }) => sent.join())).toEqual(['1,2', '0,1,2', '0,1,2']);
+  const [part, whole, retry] = calls;
+  expect(part.id).not.toBe(whole.id);
+  expect([part.before, retry.id]).toEqual([whole.id, whole.id]);
+});
+
+test('redriving a cancelled member leaves the other cancelled members as they are', async () => {
+  const queue = await openQueue();
+  const added = await queue.addMany(many(2, () => ({ bundle: 'b' })));
+  const worker = await queue.work(() => Promise.reject(new Undeliverable('Unset')));
+  await worker.idle();
+  await worker.stop();
+  for (const { id } of added) await queue.cancel(id);
+  expect(await queue.redrive(added[1].id)).toEqual({ count: 1, skipped: 0 });
+  expect((await queue.list()).jobs.map(({ state }) => state)).toEqual(['cancelled', 'ready']);
+});
+
 test('a member that fails the schema is parked alone', async () => {
   const client = await openClient();
   const added = await client

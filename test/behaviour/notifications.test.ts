@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { email, inbox, slack } from '../../src/delivery/notifications/index.ts';
+import { PermanentFailure } from '../../src/index.ts';
 import { deliver, openNotify, outcome, recorder } from '../notifications/outbox.ts';
 import { freshPlace, latch } from '../support/clients.ts';
 import { startProgram } from '../support/processes.ts';
@@ -92,6 +93,20 @@ describe('sending', () => {
     expect(pager.sent).toMatchObject([{ title: 'right', recipient: { id: 'ada' } }]);
   });
 
+  test('cancelling takes dead deliveries and audiences too, so that no bulk redrive sends them', async () => {
+    const down = () => Promise.reject(new PermanentFailure('Down'));
+    const notify = await openNotify({ channels: { pager: recorder(down) }, resolveAudience: down });
+    const { id, deliveries } = await notify.send({ topic: 'news', to: ['ada', 'role:all'] });
+    await (await notify.work()).idle();
+    expect((await notify.client.health()).failures).toMatchObject([{ kind: 'rejected' }, { kind: 'rejected' }]);
+    expect(await notify.cancel(id)).toEqual({ count: 1, skipped: 0 });
+    for (const queue of [notify.deliveries, notify.client.queue('notification-audiences')])
+      expect(await queue.redrive({ all: true })).toEqual({ count: 0, skipped: 0 });
+    const job = await notify.deliveries.get(deliveries[0]);
+    expect(job).toMatchObject({ state: 'cancelled', cause: undefined, attempts: 1, runs: [{ verdict: 'permanent' }] });
+    expect((await notify.client.health()).failures).toEqual([]);
+  });
+
   test('a notification that is cancelled while its resolver is still thinking reaches nobody', async () => {
     const [pager, asked, answer] = [recorder(), latch(), latch()];
     const resolveAudience = () => {
@@ -132,6 +147,27 @@ describe('a channel that is not registered', () => {
     const messages = pager.sent.map(({ title, items }) => items?.map((item) => item.title).join() ?? title);
     expect(messages.toSorted()).toEqual(['1,2,3', 'alone']);
     expect((await next.deliveries.list()).jobs.map(outcome)).toEqual(Array(4).fill('succeeded 1 yes'));
+  });
+
+  test('a digest that is revived in parts puts every item in the inbox', async () => {
+    const place = freshPlace();
+    const old = await openNotify({}, place);
+    const news = { topic: 'news', to: 'ada', channels: ['inbox'], digest: { window: 1 } };
+    const first = await old.send({ ...news, title: 'A' });
+    for (const title of ['B', 'C']) await old.send({ ...news, title });
+    const worker = await old.work();
+    await expect.poll(() => old.deliveries.counts()).toMatchObject({ parked: 3 });
+    await worker.stop();
+    await old.cancel(first.id);
+
+    const next = await openNotify({ channels: { inbox: inbox() } }, place);
+    const successor = await next.work();
+    await next.deliveries.redrive(first.deliveries[0]);
+    await successor.idle();
+    await next.deliveries.release({ all: true });
+    await successor.idle();
+    const { items } = await next.inbox.list('ada');
+    expect(items.map((digest) => digest.items.map(({ title }) => title).join())).toEqual(['B,C', 'A']);
   });
 
   test('parks nothing while another live worker has it', async () => {

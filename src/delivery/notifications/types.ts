@@ -76,7 +76,7 @@ export interface Notifications {
    * @example await notify.send({ topic: 'comment.created', to: ['ada'], title: 'A new comment', body });
    */
   send(notification: Notification): Promise<{ id: string; deliveries: string[] }>;
-  /** Cancels a notification's unfinished and parked deliveries, and stops its audiences from being expanded. */
+  /** Cancels a notification's unfinished, dead and parked deliveries, and stops its audiences from being expanded. */
   cancel(id: string, options?: TenantScope & { by?: string }): Promise<Moved>;
   /** Sends deliveries and expands audiences. `concurrency` is 100 by default, shared evenly among the channels. */
   work(options?: WorkOptions<Delivery>): Promise<Worker>;

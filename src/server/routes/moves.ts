@@ -9,7 +9,11 @@ import { moved } from '../schemas/outputs.ts';
 const SUMMARIES: [Move, one: string, many: string][] = [
   ['redrive', 'Run a dead, cancelled or succeeded job again', 'Revive the dead jobs that match'],
   ['release', 'Revive a parked job', 'Revive the parked jobs that match'],
-  ['cancel', 'Cancel a waiting, running or parked job', 'Cancel the unfinished jobs that match'],
+  [
+    'cancel',
+    'Cancel an unfinished, dead or parked job',
+    'Cancel the jobs that match: dead or parked ones only if state names them',
+  ],
   ['remove', 'Delete a job that is not running', 'Delete the jobs that match and are not running'],
 ];
 

@@ -42,7 +42,7 @@ export const notificationRoutes = [
     id: 'cancelNotification',
     method: 'POST',
     path: '/api/notifications/sent/:id/cancel',
-    summary: `Cancel a notification's unfinished and parked deliveries`,
+    summary: `Cancel a notification's unfinished, dead and parked deliveries`,
     reach: 'tenant',
     output: moved,
     run: ({ notifications, grant, params, scope }) => notifications.cancel(params.id, { ...scope, by: actor(grant) }),
