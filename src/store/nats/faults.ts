@@ -7,6 +7,7 @@ import {
   UserAuthenticationExpiredError,
 } from '@nats-io/transport-node';
 import { VerdictqError } from '../../model/errors.ts';
+import { persist } from '../persist.ts';
 
 /** The server's error codes that the client library has no names for. */
 const NO_PEERS = 10005;
@@ -19,6 +20,8 @@ const NOT_CLUSTERED = 10074;
 const JETSTREAM_OFF = 10076;
 const STORE_FAILED = 10077;
 const STREAM_OFFLINE = 10118;
+
+const STREAM_START = 3000;
 
 const ENABLE = 'JetStream is not enabled. Start nats-server with -js, and enable JetStream for the account';
 
@@ -90,6 +93,12 @@ function refusal({ code, message }: JetStreamApiError): [reason: string, retryab
 /** Whether nobody was listening, so that the request had no effect. */
 export function isUnheard(error: unknown): boolean {
   return along(error, NoRespondersError);
+}
+
+/** For the first write to a stream. The server lists one that another client is creating before it listens. */
+export function onceListening<Result>(write: () => Promise<Result>): Promise<Result> {
+  const deadline = performance.now() + STREAM_START;
+  return persist(write, (error) => isUnheard(error) && performance.now() < deadline);
 }
 
 /** For `catch`: a publish that expected another sequence gives `undefined`. */

@@ -1,6 +1,6 @@
 import type { StreamState } from '@nats-io/jetstream';
 import { nuid } from '@nats-io/transport-node';
-import { hasMessages, unlessMissing, unlessOvertaken } from './faults.ts';
+import { hasMessages, onceListening, unlessMissing, unlessOvertaken } from './faults.ts';
 import type { QueueNames } from './names.ts';
 import type { Namespace } from './namespace.ts';
 import { type Part, readPart, split } from './parts.ts';
@@ -55,6 +55,7 @@ export class Log {
   readonly names: QueueNames;
   readonly namespace: Namespace;
   #creating: Promise<void> | undefined;
+  #heard = false;
   #written = false;
 
   constructor(namespace: Namespace, queue: string) {
@@ -117,11 +118,14 @@ export class Log {
     try {
       this.#creating ??= this.namespace.createStream({ name: stream, description: name, subjects: [`${log}.*`] });
       await this.#creating;
-      const ack = await link.ask(async ({ jetstream }) => {
-        if (fence && fence.reconnects !== link.reconnects) return undefined;
-        const expect = { lastSubjectSequence: link.server?.cluster ? undefined : fence?.lastOfKind };
-        return jetstream.publish(`${log}.${kind}`, part, { expect }).catch(unlessOvertaken);
-      });
+      const publish = () =>
+        link.ask(async ({ jetstream }) => {
+          if (fence && fence.reconnects !== link.reconnects) return undefined;
+          const expect = { lastSubjectSequence: link.server?.cluster ? undefined : fence?.lastOfKind };
+          return jetstream.publish(`${log}.${kind}`, part, { expect }).catch(unlessOvertaken);
+        });
+      const ack = await (this.#heard ? publish() : onceListening(publish));
+      this.#heard = true;
       return ack?.seq;
     } catch (error) {
       this.#creating = undefined;

@@ -1,9 +1,8 @@
 import { DiscardPolicy, StorageType, type StreamConfig } from '@nats-io/jetstream';
 import { VerdictqError } from '../../model/errors.ts';
 import { type Format, needsMigration, type Opening } from '../opening.ts';
-import { persist } from '../persist.ts';
 import { StoreClock } from '../store-clock.ts';
-import { hasMessages, isUnheard, unlessMissing } from './faults.ts';
+import { hasMessages, onceListening, unlessMissing } from './faults.ts';
 import type { Link } from './link.ts';
 import { Names } from './names.ts';
 
@@ -12,8 +11,6 @@ export const FORMAT: Format = { version: 1, usableFrom: 1 };
 
 /** A record or a job of the largest size must fit in one message. This is the server's default. */
 const MIN_PAYLOAD = 1024 * 1024;
-/** The server lists a stream that another client is creating before that stream listens. It gets this long to start. */
-const STREAM_START = 3000;
 
 /** What the queues and records of a namespace share: their names, their streams' settings and the clock. */
 export class Namespace {
@@ -35,11 +32,7 @@ export class Namespace {
       );
     }
     const namespace = new Namespace(link, opening.namespace);
-    const deadline = performance.now() + STREAM_START;
-    await persist(
-      () => namespace.#setUp(opening, replicas).then(() => namespace.readClock()),
-      (error) => isUnheard(error) && performance.now() < deadline,
-    );
+    await onceListening(() => namespace.#setUp(opening, replicas).then(() => namespace.readClock()));
     return namespace;
   }
 

@@ -4,7 +4,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { inspect } from 'node:util';
 import { nkeys } from '@nats-io/transport-node';
 import { expect, test } from 'vitest';
+import { contextOf } from '../../../src/client/internals.ts';
 import { connect } from '../../../src/index.ts';
+import { drive, QUEUE } from '../../../src/store/conformance/fixture.ts';
+import { Names } from '../../../src/store/nats/names.ts';
 import { certificate } from '../../support/certificate.ts';
 import { freshPlace, many, openClient, openQueue } from '../../support/clients.ts';
 import { scratchFolder } from '../../support/processes.ts';
@@ -208,4 +211,18 @@ test('connect waits for a stream that is listed and does not listen yet, but not
   const subjects = ['format', 'clock', 'record.>'].map((end) => `verdictq.${place.namespace}.${end}`);
   const [client] = await Promise.all([openClient(place), sleep(300).then(() => streams.update(name, { subjects }))]);
   expect(await client.queue('jobs').add({})).toMatchObject({ added: true });
+});
+
+test(`a queue's first write waits for its stream in the same way`, async () => {
+  const place = freshPlace();
+  const { store } = contextOf(await openClient(place));
+  const { streams } = await openAdmin(place);
+  const { stream: name, log } = new Names(place.namespace).queue(QUEUE);
+  await streams.add({ name, subjects: [`elsewhere.${name}`] });
+  // The store itself, since a client would try again and so hide a refusal.
+  const { add, count } = drive(store);
+  await expect(add({})).rejects.toThrow(/no stream answered/);
+
+  await Promise.all([add({}), sleep(300).then(() => streams.update(name, { subjects: [`${log}.*`] }))]);
+  expect((await count()).ready).toBe(1);
 });
