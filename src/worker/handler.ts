@@ -16,7 +16,7 @@ export class RunAborted extends Error {
   }
 }
 
-/** Jobs that run as one. A retry has the same id and members. */
+/** Jobs that run as one. A retry has the same id and members, unless one has left the bundle. */
 export interface Bundle<Data = unknown> {
   /** Depends on the members that are not left out, and on nothing else. Read it after any `leaveOut`. */
   id: string;

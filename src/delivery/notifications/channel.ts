@@ -8,7 +8,7 @@ export type Severity = (typeof SEVERITIES)[number];
 
 /** One notification, after its template. */
 export interface Item {
-  /** The delivery's id, or for a digest the bundle's. It is the same on every retry, so a channel can drop repeats. */
+  /** The delivery's id, or for a digest the bundle's. A retry of the same items has the same id, so a channel can drop repeats. */
   id: string;
   topic: string;
   severity: Severity;

@@ -55,6 +55,7 @@ export class Log {
   readonly names: QueueNames;
   readonly namespace: Namespace;
   #creating: Promise<void> | undefined;
+  /** Whether the stream has answered a write of this client's, and so has started. */
   #heard = false;
   #written = false;
 

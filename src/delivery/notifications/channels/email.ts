@@ -47,7 +47,7 @@ const emailOptions = options({
 });
 
 /**
- * Sends over SMTP, to one recipient at a time. Every retry has the same `Message-ID`.
+ * Sends over SMTP, to one recipient at a time. A retry of the same items has the same `Message-ID`.
  *
  * @example email({ url: 'smtp://user:password@mail.example.com:587', from: 'Shop <shop@example.com>' })
  */
