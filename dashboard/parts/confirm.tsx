@@ -35,10 +35,12 @@ export function Confirmations({ children }: { children: ComponentChildren }) {
     addEventListener('hashchange', close);
     return () => removeEventListener('hashchange', close);
   }, []);
+  // A dialog reports its closing a frame late, when another may have opened.
+  const onClose = () => setOpen((latest) => (latest === open ? undefined : latest));
   return (
     <AskContext.Provider value={(ask) => setOpen({ ask })}>
       {children}
-      {open && <Dialog ask={open.ask} onDone={(text) => setToast({ text })} onClose={() => setOpen(undefined)} />}
+      {open && <Dialog key={open} ask={open.ask} onDone={(text) => setToast({ text })} onClose={onClose} />}
       <div class="toast" role="status">
         {toast?.text}
       </div>

@@ -140,6 +140,20 @@ test('a confirmation names its filter, waits for typed text to be searched for, 
   await expect.poll(() => page.getByLabel('Tenant').inputValue()).toBe('');
 });
 
+test('a confirmation that is opened before the last has reported its closing stays open', async () => {
+  const { url } = await rejecting(2);
+  const page = await visit(`${url}/#/queues/mail/jobs?state=dead`);
+  await button(page, 'Remove…').click();
+  await button(page, 'Remove 2 jobs').waitFor();
+  await page.locator('dialog').evaluate((dialog) => {
+    const reported = new Promise((resolve) => dialog.addEventListener('close', resolve));
+    dialog.close();
+    [...document.querySelectorAll('button')].find(({ textContent }) => textContent === 'Redrive…').click();
+    return reported.then(() => {});
+  });
+  await shows(page.getByRole('dialog')).toContain('Redrive 2 jobs');
+});
+
 test('when the reply to an action is lost, it says that the outcome is unknown and offers no repeat', async () => {
   const { queue, url } = await rejecting(3);
   const page = await visit(`${url}/#/queues/mail/jobs?state=dead`);
