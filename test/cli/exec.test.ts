@@ -95,6 +95,37 @@ test.each(['timeout', 'cancel', 'SIGKILL'])('a %s ends the whole group, though i
   if (how !== 'SIGKILL') expect(verdicts(await queue.wait(id))).toEqual([how === 'cancel' ? 'cancelled' : 'transient']);
 });
 
+test('a program may use its time to clean up, though SIGTERM ends the shell around it at once', async () => {
+  const { start, queue, folder, file } = await workspace();
+  const { id } = await queue.add({});
+  file('job.sh', `trap 'sleep 0.3; touch cleaned; exit 1' TERM; sleep 60 & touch started; wait`);
+  start([...WORK, '--exec', 'sh job.sh; touch next', '--kill-after', '1h']);
+  await expect.poll(() => existsSync(join(folder, 'started'))).toBe(true);
+  await queue.cancel(id);
+  await expect.poll(async () => verdicts(await queue.get(id))).toEqual(['cancelled']);
+  await expect.poll(() => existsSync(join(folder, 'cleaned'))).toBe(true);
+  expect(existsSync(join(folder, 'next'))).toBe(false);
+});
+
+test('a command does not begin without its data, if the worker is killed as it starts it', async () => {
+  const { run, queue, folder, file } = await workspace();
+  await queue.add({});
+  file(
+    'dies.cjs',
+    `const { prototype } = require('node:child_process').ChildProcess;
+     const { spawn } = prototype;
+     prototype.spawn = function (options) {
+       const result = spawn.call(this, options);
+       if (!options.args.includes('touch ran')) return result;
+       require('node:fs').writeFileSync('pid', String(this.pid));
+       process.kill(process.pid, 'SIGKILL');
+     };`,
+  );
+  await run([...WORK, '--exec', 'touch ran'], { env: { NODE_OPTIONS: '--require ./dies.cjs' } });
+  await expect.poll(() => isAlive(readFileSync(join(folder, 'pid'), 'utf8'))).toBe(false);
+  expect(existsSync(join(folder, 'ran'))).toBe(false);
+});
+
 test.each(['module', 'commonjs'])('a TypeScript handler runs isolated in a %s project', async (type) => {
   const { run, file, queue, client } = await workspace();
   file('package.json', JSON.stringify({ type }));

@@ -20,6 +20,9 @@ const REAPER = `
     .on('line', (id) => (id > 0 ? groups.add(-id) : groups.delete(+id)))
     .on('close', () => groups.forEach((group) => { try { process.kill(group, 'SIGKILL'); } catch {} }));`;
 
+/** Runs a command only once a first line of input has come, which a parent that was killed as it started this never sends. */
+const GATED_SHELL = 'read -r _ && exec /bin/sh -c "$0"';
+
 /** How a process ended. With `error`, it never started. */
 export interface Exit {
   code?: number | null;
@@ -32,6 +35,9 @@ export class ProcessGroup {
   readonly leader: ChildProcess;
   /** Resolves once its output has been read. */
   readonly ended: Promise<Exit>;
+  /** Resolves when the leader has exited, and nothing holds its pipes. */
+  readonly #closed: Promise<unknown>;
+  #grace: Promise<void> | undefined;
   #exited = false;
   #killed = false;
 
@@ -39,13 +45,14 @@ export class ProcessGroup {
     this.leader = leader;
     // A process need not read its input, and `ended` tells of its death.
     for (const pipe of leader.stdio ?? []) pipe?.on('error', () => {});
+    this.#closed = new Promise((resolve) => leader.once('close', resolve));
     this.ended = new Promise((resolve) => {
       leader.on('error', (error) => leader.pid ?? resolve({ error }));
       leader.once('exit', async (code, signal) => {
-        const closed = new Promise((done) => leader.once('close', done));
+        if (this.#grace) await this.#grace;
         this.signal('SIGKILL');
         this.#exited = true;
-        await atMost(LAST_OUTPUT, closed);
+        await atMost(LAST_OUTPUT, this.#closed);
         // If this process was blocked for all that time, it has yet to read.
         await new Promise(setImmediate);
         for (const pipe of leader.stdio) pipe?.destroy();
@@ -68,6 +75,12 @@ export class ProcessGroup {
     } catch {
       // None of them is left.
     }
+  }
+
+  /** Sends SIGTERM, and SIGKILL after `delay`. A shell dies of the first at once, so what it started keeps that time without it. */
+  terminate(delay: number): void {
+    this.signal('SIGTERM');
+    this.#grace ??= atMost(delay, this.#closed).then(() => this.signal('SIGKILL'));
   }
 
   /** Returns how to spare it. */
@@ -101,6 +114,15 @@ export class ProcessGroups {
       this.#live.delete(group);
       this.#reaper?.stdin?.write(`${-pid}\n`);
     });
+    return group;
+  }
+
+  /** The shell's command begins only when the reaper has been told of it, and its input is on its way. */
+  startCommand(command: string, input: string, env: NodeJS.ProcessEnv): ProcessGroup {
+    const group = HAS_GROUPS
+      ? this.start('/bin/sh', ['-c', GATED_SHELL, command], { env })
+      : this.start(command, [], { shell: true, env });
+    group.leader.stdin?.end(HAS_GROUPS ? `\n${input}` : input);
     return group;
   }
 

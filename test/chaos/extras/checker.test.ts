@@ -32,6 +32,7 @@ test('sound evidence draws no objection', () => {
 test.each([
   ['letter sent', 'a delivery is missing', ({ jobs }) => jobs.shift()],
   ['letter sent', 'no provider took it', ({ mails }) => mails.pop()],
+  ['command has data', 'a command had no input', ({ runs }) => repeat(runs, { code: null })],
   ['one inbox item', 'an item has a copy', ({ inboxItems }) => repeat(inboxItems)],
   ['one inbox item', 'an item is missing', ({ inboxItems }) => inboxItems.pop()],
   ['file whole', 'a retry has another file', ({ mails }) => repeat(mails, { run: 2, file: 'other' })],

@@ -39,6 +39,7 @@ export function checkExtras({ entries, jobs, commands, ticks, ticksUntil, inboxI
   for (const { name } of all('command added')) {
     const [job, ...copies] = stored(name);
     const { final } = commandOf(name);
+    if (ran(name).some(({ code }) => code === null)) object('command has data', `command ${name} ran with no input`);
     const truthful = job?.end === final && (final !== 'succeeded' || ran(name).some(({ code }) => code === 0));
     // The command's flags cannot raise maxLosses, so the faults may use it up.
     if (copies.length > 0 || !(truthful || job?.end === 'dead/crashed'))

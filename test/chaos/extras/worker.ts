@@ -6,7 +6,7 @@ import { COMMANDS, letterOf, SCHEDULES, TICK, TICKS } from './script.ts';
 
 const COMMAND = `read -r code
 [ "$code" = 75 ] && [ "$VERDICTQ_JOB_ATTEMPT" != 1 ] && code=0
-[ "$code" = 78 ] || echo "{\\"event\\":\\"command ran\\",\\"at\\":0,\\"name\\":\\"$VERDICTQ_JOB_IDEMPOTENCY_KEY\\",\\"code\\":$code}" >> "$COMMAND_LEDGER"
+[ "$code" = 78 ] || echo "{\\"event\\":\\"command ran\\",\\"at\\":0,\\"name\\":\\"$VERDICTQ_JOB_IDEMPOTENCY_KEY\\",\\"code\\":\${code:-null}}" >> "$COMMAND_LEDGER"
 sleep 0.05
 exit "$code"`;
 

@@ -29,15 +29,14 @@ export async function exec(
   killAfter: number,
   job: RunningJob,
 ): Promise<unknown> {
-  const group = groups.start(command, [], { shell: true, env: { ...process.env, ...variables(job) } });
-  const { stdin, stdout, stderr } = group.leader;
+  const input = (job.bundle?.jobs ?? [job]).map(({ data }) => `${JSON.stringify(data)}\n`).join('');
+  const group = groups.startCommand(command, input, { ...process.env, ...variables(job) });
+  const { stdout, stderr } = group.leader;
   let aborted: Error | undefined;
   job.whenAborted((reason) => {
     aborted = reason;
-    group.signal('SIGTERM');
-    group.killAfter(killAfter);
+    group.terminate(killAfter);
   });
-  stdin?.end((job.bundle?.jobs ?? [job]).map(({ data }) => `${JSON.stringify(data)}\n`).join(''));
 
   const output: Buffer[] = [];
   let outputBytes = 0;
