@@ -78,7 +78,8 @@ test('an erased recipient leaves nothing, gets nothing sent earlier, and can be 
     .queue('jobs')
     .add(1, { tenant, after: [{ queue: 'notifications', id: digest.deliveries[0] }] });
   await worker.idle();
-  await expect.poll(() => client.queue('bounces').counts()).toMatchObject({ ready: 1 });
+  await client.queue('bounces', { followUp: { succeeded: 'audit' } }).work(() => {});
+  await expect.poll(() => client.queue('audit').counts()).toMatchObject({ ready: 1 });
   await notify.blocked.add('ada-7@example.com', { tenant, reason: 'complaint' });
 
   expect(await notify.erase('ada-7', { tenant })).toEqual({ deliveries: 6 });

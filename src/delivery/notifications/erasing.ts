@@ -9,6 +9,8 @@ import { type Addressee, recipientId } from './recipient.ts';
 import { deleteRecipient } from './recipients.ts';
 import { type Scope, tenantOf } from './scope.ts';
 
+interface Nested extends Partial<FollowUp<Nested & Partial<Delivery>>> {}
+
 /** The mark comes first, so that an audience adds nothing behind the search. Deliveries go before the inbox that they would fill. */
 export async function erase(outbox: Outbox, given: string, scope: Scope | undefined): Promise<{ deliveries: number }> {
   const { services, records } = outbox;
@@ -22,12 +24,16 @@ export async function erase(outbox: Outbox, given: string, scope: Scope | undefi
     deliveries += jobs.length;
     await eraseTraces(outbox, tenant, jobs);
   }
+  // A follow-up's own follow-up holds the delivery too, one level deeper.
   const followsTheirs = (job: StoredJob) => {
-    const followUp: Partial<FollowUp<Delivery>> | null = JSON.parse(job.data);
+    let followUp: Nested | null | undefined = JSON.parse(job.data);
+    while (followUp?.queue && followUp.queue !== QUEUE) followUp = followUp.data;
     return followUp?.queue === QUEUE && isTheirs(followUp.data);
   };
-  for (const queue of new Set(Object.values((await outbox.deliveries.policy()).followUp ?? {}))) {
-    for await (const _ of services.eraseJobs(queue, { tenant }, followsTheirs));
+  const queues = new Set([QUEUE]);
+  for (const queue of queues) {
+    if (queue !== QUEUE) for await (const _ of services.eraseJobs(queue, { tenant }, followsTheirs));
+    for (const next of Object.values((await outbox.client.queue(queue).policy()).followUp ?? {})) queues.add(next);
   }
 
   const stored = await records.recipients.get([tenant, id]);
