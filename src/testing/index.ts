@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { setImmediate as turn } from 'node:timers/promises';
 import { type Client, createClient } from '../client/client.ts';
 import { type ConnectOptions, connectOptions } from '../client/connect.ts';
@@ -6,6 +7,7 @@ import { type Duration, milliseconds } from '../model/duration.ts';
 import { NEVER } from '../model/gate.ts';
 import { check, duration, options, time } from '../model/options.ts';
 import { openSqlite } from '../store/sqlite/store.ts';
+import type { ActiveJob } from '../worker/handler.ts';
 import type { Run } from '../worker/run.ts';
 import type { QueueWorker } from '../worker/worker.ts';
 import { VirtualTimers } from './virtual-timers.ts';
@@ -38,6 +40,9 @@ const testOptions = options({
   patience: duration.prefault('1s'),
 });
 
+/** The job whose handler is calling. */
+const caller = new AsyncLocalStorage<ActiveJob>();
+
 /**
  * The real engine on an in-memory store, with a clock that only the test moves.
  *
@@ -54,6 +59,7 @@ export async function connectForTest(given: TestOptions = {}): Promise<TestClien
   const client = createClient(store, { namespace, logger, timers, timeout: 5000, poll: NEVER, alerts });
   const { close } = client;
   const rest = new Rest(contextOf(client).workers, timers, patience);
+  client.use((job, next) => caller.run(job, next));
   let advancing: Promise<unknown> = Promise.resolve();
 
   const clock: TestClock = {
@@ -69,11 +75,12 @@ export async function connectForTest(given: TestOptions = {}): Promise<TestClien
     },
     sleep: (length) =>
       new Promise((resolve) => {
-        rest.sleepers += 1;
+        const sleep = { job: caller.getStore() };
         timers.after(milliseconds(length, 'sleep: the duration'), () => {
-          rest.sleepers -= 1;
+          rest.sleeps.delete(sleep);
           resolve();
         });
+        rest.sleeps.add(sleep);
       }),
   };
   return Object.assign(client, { clock, close: (stop = { grace: 0 }) => close(stop) });
@@ -81,7 +88,7 @@ export async function connectForTest(given: TestOptions = {}): Promise<TestClien
 
 /** Tells when nothing more will happen unless time moves. */
 class Rest {
-  sleepers = 0;
+  readonly sleeps = new Set<{ job: ActiveJob | undefined }>();
   readonly #workers: ReadonlySet<QueueWorker>;
   readonly #timers: VirtualTimers;
   readonly #patience: number;
@@ -104,7 +111,18 @@ class Rest {
       const busy = this.#timers.busy || workers.some((worker) => worker.busy);
       if (busy) since = performance.now();
       else if (performance.now() - since > this.#patience) for (const run of handling) this.#hung.add(run);
-      calm = busy || handling.length > this.sleepers ? 0 : calm + 1;
+      calm = busy || this.#anyAwake(handling) ? 0 : calm + 1;
     }
+  }
+
+  /** A sleep in a batch, or outside any handler as in a mock server, stands for any one run. */
+  #anyAwake(runs: Run[]): boolean {
+    const awake = new Map(runs.map((run) => [run.job, run]));
+    let others = 0;
+    for (const { job } of this.sleeps) {
+      if (!job || awake.get(job)?.batched) others += 1;
+      else awake.delete(job);
+    }
+    return awake.size > others;
   }
 }

@@ -44,6 +44,22 @@ test('a hung handler times out, a sleeping one keeps its lease, and retention fo
   expect(await queue.counts()).toMatchObject({ dead: 0 });
 });
 
+test('time waits for real I/O beside the sleep of a run that timed out, and beside two sleeps of one run', async () => {
+  const { clock, queue } = await start(undefined, { timeout: '1m', backoff: '1s' });
+  const runs = {
+    twice: [() => Promise.all([clock.sleep('30s'), clock.sleep('30s')])],
+    retried: [() => clock.sleep('1d'), () => sleep(100)],
+    plain: [() => sleep(100)],
+  };
+  await queue.work(({ data, attempt }) => runs[data][attempt - 1](), { concurrency: 3 });
+  for (const names of [['twice', 'plain'], ['retried']]) {
+    await queue.addMany(names.map((data) => ({ data })));
+    await clock.advance('1h');
+  }
+  const lengths = (job) => job.runs.map(({ startedAt, finishedAt }) => finishedAt - startedAt);
+  expect((await queue.list()).jobs.map(lengths)).toEqual([[30_000], [0], [60_000, 0]]);
+});
+
 test('a delay longer than a timer can hold is kept', async () => {
   const { clock, queue } = await start();
   await queue.work(() => {});
