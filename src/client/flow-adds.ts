@@ -2,13 +2,14 @@ import { invalid } from '../model/errors.ts';
 import { readHistory } from '../model/history.ts';
 import { isWaiting, type NewJob } from '../model/job.ts';
 import type { CheckedJobOptions, JobOptions } from '../model/new-job.ts';
-import { AFTER, findWait, toRefs } from '../model/waits.ts';
+import { AFTER, describeRef, findWait, type JobRef, toRefs } from '../model/waits.ts';
 import type { Context } from '../runtime/context.ts';
-import { type Found, findJobs, nameOf, requireFound } from '../runtime/flows/edges.ts';
+import { findBehind, findCycle } from '../runtime/flows/cycles.ts';
+import { type Found, findJobs, requireFound } from '../runtime/flows/edges.ts';
 import { JoinRecords } from '../runtime/flows/join-records.ts';
 import { owes, payOrLeave } from '../runtime/flows/pay.ts';
 import { Review } from '../runtime/flows/review.ts';
-import { dueWithCommit, getJobs, requireFlows } from '../runtime/rewrite.ts';
+import { dueWithCommit, getJobs, requireFlows, type Scope } from '../runtime/rewrite.ts';
 import type { AddBuffer, Added } from './add-buffer.ts';
 import { type Replacement, replaceAll } from './replacing.ts';
 
@@ -88,7 +89,10 @@ export class FlowAdds {
       const answers = (others.length > 0 ? await this.#add(others, tx) : []).reverse();
       return entries.flatMap((_, at) => repeats.get(at) ?? answers.pop() ?? []);
     }
-    for (const entry of entries) refuseWaitForItself(queue, entry, known);
+    for (const { at, refs } of lists) {
+      const entry = entries[at];
+      if (entry?.given.ifExists === 'replace') await refuseWaitForItself(scope, queue, entry.job, refs, known);
+    }
     if (lists.length > 0 || entries.some(({ given }) => given.backoff)) await requireFlows(scope);
     // The lists come first, so that a job which is stored can always be registered, by a worker if this process dies.
     const records = new JoinRecords(scope);
@@ -134,12 +138,13 @@ export class FlowAdds {
   }
 }
 
-/** A waiting holder keeps its id when it is replaced. */
-function refuseWaitForItself(queue: string, { job, given }: Entry, known: Found): void {
-  if (given.ifExists !== 'replace') return;
-  for (const ref of toRefs(given.after ?? [], queue)) {
-    const other = ref.queue === queue && known.get(nameOf(ref));
-    if (other && other.unique === job.unique && isWaiting(other.state))
-      throw invalid(`after names job ${ref.id}, which this add would replace, so it would wait for itself.`);
-  }
+/** A waiting holder keeps its id when it is replaced, and with it the jobs that wait for it and its place in an ordered lane. */
+async function refuseWaitForItself(scope: Scope, queue: string, job: NewJob, refs: JobRef[], known: Found) {
+  const { context, tx } = scope;
+  const { tenant, unique } = job;
+  const id = await context.withRetry(() => context.store.holder(queue, { tenant, unique }, tx), tx);
+  const [holder] = id ? await getJobs(scope, queue, [id]) : [];
+  if (!holder || !isWaiting(holder.state)) return;
+  const ref = (await findCycle(scope, queue, holder, refs)) ?? (await findBehind(scope, queue, holder, refs, known));
+  if (ref) throw invalid(`${describeRef(ref)} is the one to replace, or waits for it, so that would wait for itself.`);
 }

@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Duration } from '../model/duration.ts';
 import { type History, MAX_STEPS_BYTES, readHistory, stepsBytes } from '../model/history.ts';
-import { isFinal, type StoredJob } from '../model/job.ts';
+import type { StoredJob } from '../model/job.ts';
 import { dependencies } from '../model/job-refs.ts';
 import { check, duration, options, name as waitName } from '../model/options.ts';
 import { replacements } from '../model/replace.ts';
@@ -19,7 +19,7 @@ import {
   withWait,
 } from '../model/waits.ts';
 import type { Context } from '../runtime/context.ts';
-import { findCycle } from '../runtime/flows/cycles.ts';
+import { findBehind, findCycle } from '../runtime/flows/cycles.ts';
 import { type Found, findJobs, nameOf, requireFound } from '../runtime/flows/edges.ts';
 import { JoinRecords, slots } from '../runtime/flows/join-records.ts';
 import { Review } from '../runtime/flows/review.ts';
@@ -124,7 +124,8 @@ async function open(host: WaitHost, name: string, refs: JobRef[]): Promise<Found
   const job = host.alone('job.join');
   const known = await findJobs(host, refs);
   permanently(() => requireFound(known, refs, job.tenant));
-  await refuseOwnLane(host, job, refs, known);
+  const behind = await findBehind(host, host.queue, job, refs, known);
+  if (behind) throw deadlock(`${describeRef(behind)} is behind this one in an ordered lane`);
   const fresh: Join = {
     kind: 'join',
     name,
@@ -141,20 +142,6 @@ async function open(host: WaitHost, name: string, refs: JobRef[]): Promise<Found
     findWait(latest.waits, fresh) ? latest : { ...latest, waits: withWait(latest.waits, fresh) },
   );
   return known;
-}
-
-/** A job cannot outlast one behind it in an ordered lane. */
-async function refuseOwnLane(
-  { context, queue }: WaitHost,
-  job: StoredJob,
-  refs: JobRef[],
-  known: Found,
-): Promise<void> {
-  const unfinished = refs.filter((ref) => !isFinal(known.get(nameOf(ref))?.state ?? 'dead'));
-  const { tenant, key, id } = job;
-  const inLane = unfinished.find((ref) => ref.queue === queue && known.get(nameOf(ref))?.key === key);
-  const [lane] = inLane ? await context.withRetry(() => context.store.lanes(queue, { tenant, key, limit: 1 })) : [];
-  if (inLane && lane?.head === id) throw deadlock(`${describeRef(inLane)} is behind this one in an ordered lane`);
 }
 
 function deadlock(reason: string): PermanentFailure {

@@ -103,6 +103,25 @@ test('an add that could never run is refused, and stores nothing', async () => {
   expect([await total(queue), await flowRecords(client)]).toEqual([1, []]);
 });
 
+test('a replace is refused if it would wait for a job that waits for it, also in its ordered lane', async () => {
+  const client = await openClient();
+  const queue = client.queue('jobs', { perLane: { ordered: true }, backoff: '1h' });
+  const worker = await queue.work(() => Promise.reject(new Error('Down')));
+  const [head, behind] = await queue.addMany([
+    { data: 1, key: 'k', unique: 'head' },
+    { data: 2, key: 'k' },
+  ]);
+  await expect.poll(() => queue.get(head.id)).toMatchObject({ state: 'scheduled' });
+  await worker.stop();
+  const second = await client.queue('other').add(3, { after: [{ queue: 'jobs', id: head.id }] });
+  const third = await queue.add(4, { after: [{ queue: 'other', id: second.id }] });
+  const replace = ({ id }) => queue.add(5, { unique: 'head', ifExists: 'replace', after: [id] });
+
+  for (const waiter of [behind, third]) await expect(replace(waiter)).rejects.toThrow('wait for itself');
+  expect((await queue.get(head.id)).data).toBe(1);
+  expect(await replace(await queue.add(6, { key: 'another' }))).toMatchObject({ id: head.id, replaced: true });
+});
+
 test(`ifFailed runs the job with the failure, or cancels it, and then a redrive of both finishes it`, async () => {
   const { queue, broken, now, mend } = await openFlow();
   broken.add('first');

@@ -2,7 +2,7 @@ import { readHistory } from '../../model/history.ts';
 import { isFinal, type StoredJob } from '../../model/job.ts';
 import { isMet, type JobRef, joinsOf } from '../../model/waits.ts';
 import type { Scope } from '../rewrite.ts';
-import { edgesOf, findJobs, nameOf } from './edges.ts';
+import { edgesOf, type Found, findJobs, nameOf } from './edges.ts';
 
 /** The search gives up once it has followed so many edges. */
 const MAX_EDGES = 1000;
@@ -28,6 +28,20 @@ export async function findCycle(
     }
   }
   return refs.find((ref) => waiting.has(nameOf(ref)));
+}
+
+/** The one of `refs` that is behind this job, if that is the head of an ordered lane. */
+export async function findBehind(
+  { context }: Scope,
+  queue: string,
+  { tenant, key, id }: StoredJob,
+  refs: readonly JobRef[],
+  known: Found,
+): Promise<JobRef | undefined> {
+  const unfinished = refs.filter((ref) => !isFinal(known.get(nameOf(ref))?.state ?? 'dead'));
+  const inLane = unfinished.find((ref) => ref.queue === queue && known.get(nameOf(ref))?.key === key);
+  const [lane] = inLane ? await context.withRetry(() => context.store.lanes(queue, { tenant, key, limit: 1 })) : [];
+  return lane?.head === id ? inLane : undefined;
 }
 
 /** An edge outlives the wait that made it. */
