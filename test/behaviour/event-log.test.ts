@@ -52,6 +52,10 @@ test('a repeated publish keeps one event, the first, also from two clients at on
   await publish(both[0], 2);
   expect((await both[0].events.list()).events).toMatchObject([{ data: 1 }]);
   expect(await recordsIn(both[0].client)).toHaveLength(3);
+
+  await both[0].endpoints.create({ url: (await startReceiver()).url });
+  const { id, deliveries } = await publish(both[0], 3);
+  expect((await both[0].deliveries.get(deliveries[0])).data.body).toBe((await both[0].events.get(id)).body);
 });
 
 test('a replay revives what failed, adds what is missing and skips the rest, in order, even beside another', async () => {

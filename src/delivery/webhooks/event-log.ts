@@ -55,13 +55,12 @@ export class EventLog {
     this.#acceptances = this.#services.records('acceptances');
   }
 
-  /** The first event of an id stands. Concurrent calls share their writes. */
-  async add(event: NewEvent, tx: unknown): Promise<Dated> {
+  /** The first event of an id stands, and is the answer. Concurrent calls share their writes. */
+  async add(event: NewEvent, tx: unknown): Promise<StoredEvent> {
     // A worker of format 1 records no acceptance, and a replay would then send its deliveries again.
     await this.#services.requireFormat(tx);
-    const places = await (tx === undefined ? this.#adds.join('', event) : this.#add([event], tx));
-    const { at, name } = places.get(event.id) ?? { at: event.at, name: '' };
-    return { at, name };
+    const stored = await (tx === undefined ? this.#adds.join('', event) : this.#add([event], tx));
+    return stored.get(event.id) ?? { ...event, name: '' };
   }
 
   async get(id: string): Promise<StoredEvent | undefined> {
@@ -91,7 +90,7 @@ export class EventLog {
     return this.#ages.runBeside(worker, keep, (places) => this.#expire(places));
   }
 
-  async #add(events: NewEvent[], tx: unknown): Promise<Map<string, Place>> {
+  async #add(events: NewEvent[], tx: unknown): Promise<Map<string, StoredEvent>> {
     const fresh = firstOfEach(events, ({ id }) => id).map((event) => ({ ...event, name: newId(event.at) }));
     const wanted = fresh.map(({ id, tenant, at, name }) => ({ id, tenant, at, name }));
     await this.#ages.add(wanted, tx);
@@ -116,11 +115,13 @@ export class EventLog {
     }
     // A repeat writes the event too, since the first call may have been killed before it did.
     const stored = fresh.map((event) => ({ ...event, ...places.get(event.id) }));
-    await this.#events.putMany(
+    const written = await this.#events.putMany(
       stored.map((value) => ({ path: pathOf(value), value, version: 0 })),
       { tx },
     );
-    return places;
+    const taken = stored.filter((_, at) => !written[at]);
+    const first = taken.length > 0 ? await this.#events.getMany(taken.map(pathOf), { tx }) : [];
+    return new Map([...stored, ...first.flatMap((record) => record?.value ?? [])].map((event) => [event.id, event]));
   }
 
   /** Whoever deletes an event deletes its acceptances afterwards, so either that finds one or this finds the event gone. */

@@ -43,7 +43,7 @@ export class Publisher {
     services.warnOfUndefinedTx(queue.name, given);
     const now = services.now();
     const text = json ?? encodeJson(data === undefined ? {} : data, 'data');
-    const event = eventOf(type, timestamp ?? now, text);
+    let event = eventOf(type, timestamp ?? now, text);
     if (json !== undefined) checkJson(json);
 
     const tenant = rest.tenant ?? '';
@@ -55,9 +55,10 @@ export class Publisher {
       const kept = { ...event, id, tenant, at: now, runAt };
       // The log adds a name, and a delivery its place in the log.
       if (event.body.length * 6 > MAX_DATA_BYTES - PLACE_BYTES) encodeJson(kept, 'The event', MAX_DATA_BYTES - 64);
-      event.kept = await log.add(kept, tx);
+      const first = await log.add(kept, tx);
+      event = { type: first.type, body: first.body, kept: { at: first.at, name: first.name } };
     }
-    const jobs = (await this.#subscribers.of(tenant, type, tx)).map((key) => ({
+    const jobs = (await this.#subscribers.of(tenant, event.type, tx)).map((key) => ({
       data: event,
       key,
       group: id,
