@@ -24,6 +24,7 @@ async function openEndpoint(settings, options = {}, answer = () => 200) {
 
 test.for([
   ['svix', newSecret(), [true, true]],
+  ['svix', `whsec_${Buffer.alloc(75, 'the longest that Svix allows').toString('base64')}`, [true, true]],
   ['stripe', 'whsec_notBase64AtAll', [true, true]],
   ['github', `It's a Secret to Évérybody`, [false, true]],
 ])(`%s's own verifier accepts a delivery, also through a rotation`, async ([signature, first, inOverlap]) => {

@@ -2,12 +2,16 @@ import { createHmac, randomBytes } from 'node:crypto';
 import { z } from 'zod';
 
 const PREFIX = 'whsec_';
-const SECRET_RULE = `must be '${PREFIX}' and then 24 to 64 bytes in base64`;
 
-export const signingSecret = z.string({ error: SECRET_RULE }).refine((text) => {
-  const length = text.startsWith(PREFIX) ? readBase64(text.slice(PREFIX.length))?.length : undefined;
-  return length !== undefined && length >= 24 && length <= 64;
-}, SECRET_RULE);
+export function encodedSecret(maxBytes: number) {
+  const rule = `must be '${PREFIX}' and then 24 to ${maxBytes} bytes in base64`;
+  return z.string({ error: rule }).refine((text) => {
+    const length = text.startsWith(PREFIX) ? readBase64(text.slice(PREFIX.length))?.length : undefined;
+    return length !== undefined && length >= 24 && length <= maxBytes;
+  }, rule);
+}
+
+export const signingSecret = encodedSecret(64);
 
 /** Node's decoder skips what it does not know, so a mistyped key would pass for another. */
 export function readBase64(text: string): Uint8Array | undefined {

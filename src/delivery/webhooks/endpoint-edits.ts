@@ -83,7 +83,11 @@ export function edited(stored: StoredEndpoint, changes: Changes, keyring: Keyrin
   if (envelope !== undefined) next.envelope = envelope === false ? false : undefined;
   if (signature !== undefined) {
     next.signature = signature === null || signature === 'standard' ? undefined : signature;
-    checkSecret(schemeOf(next.signature), reveal(stored, keyring), `For this signature, rotate the secret first: it`);
+    checkSecret(
+      schemeOf(next.signature),
+      reveal(stored, keyring),
+      `For this signature, rotate the secret first. The secret`,
+    );
   }
   if (next.signature) refuseOwnHeaders(next);
   if (next.credentials && next.headerNames.includes('authorization'))

@@ -18,7 +18,7 @@ export interface NewEndpoint extends LaneLimits {
   description?: string;
   /** Sent with every delivery. Their values are never shown again. */
   headers?: Record<string, string>;
-  /** For `'standard'` and `'svix'`, `whsec_` and 24 to 64 bytes in base64, and otherwise any text. Default: a new one. */
+  /** `whsec_` and 24 to 64 bytes in base64, or to 75 for `'svix'`. Other schemes take any text. Default: a new one. */
   secret?: string;
   /** How requests are signed. Default `'standard'`. Any other shuts out the releases of format 1. */
   signature?: Signature;

@@ -1,7 +1,7 @@
 import { createHmac } from 'node:crypto';
 import { z } from 'zod';
 import { check, options } from '../../model/options.ts';
-import { signedHeaders, signingKey, signingSecret } from '../http/signing.ts';
+import { encodedSecret, signedHeaders, signingKey, signingSecret } from '../http/signing.ts';
 import { httpHeaders } from '../http/target.ts';
 import type { StatusVerdicts } from './verdicts.ts';
 
@@ -35,8 +35,8 @@ export interface Message {
 }
 
 export interface Scheme {
-  /** Whether a secret is `whsec_` and the key in base64. Otherwise its text is the key. */
-  encodedSecrets: boolean;
+  /** The rule for a secret that is `whsec_` and the key in base64. Without one, a secret's text is the key. */
+  encodedSecrets?: z.ZodType<string>;
   /** Under the outbox's and the endpoint's. */
   verdicts?: StatusVerdicts;
   /** The header that holds the signature. */
@@ -54,12 +54,12 @@ const GITHUB = hmacScheme({ header: 'x-hub-signature-256', prefix: 'sha256=' });
 
 const NAMED: Record<Extract<Signature, string>, Scheme> = {
   standard: {
-    encodedSecrets: true,
+    encodedSecrets: signingSecret,
     header: 'webhook-signature',
     sign: (keys, { id, now, body }) => signedHeaders(keys, id, now, body),
   },
   svix: {
-    encodedSecrets: true,
+    encodedSecrets: encodedSecret(75),
     verdicts: RETRY_400,
     header: 'svix-signature',
     sign(keys, { id, now, body }) {
@@ -68,7 +68,6 @@ const NAMED: Record<Extract<Signature, string>, Scheme> = {
     },
   },
   stripe: {
-    encodedSecrets: false,
     verdicts: RETRY_400,
     header: 'stripe-signature',
     sign(keys, { id, now, body }) {
@@ -98,7 +97,6 @@ function hmacScheme(described: HmacSignature): Scheme {
     timestampHeader,
   } = described;
   return {
-    encodedSecrets: false,
     header,
     sign([key = ''], { id, now, body }) {
       const filled = content.replaceAll('{timestamp}', seconds(now)).replaceAll('{id}', id);
@@ -133,11 +131,11 @@ export const anySecret = z
   .refine((text) => text.length <= 1024 && text.isWellFormed() && /^\P{Cc}+$/u.test(text), TEXT_RULE);
 
 export function suits({ encodedSecrets }: Scheme, secret: string): boolean {
-  return !encodedSecrets || signingSecret.safeParse(secret).success;
+  return !encodedSecrets || encodedSecrets.safeParse(secret).success;
 }
 
 export function checkSecret({ encodedSecrets }: Scheme, secret: string, subject: string): void {
-  if (encodedSecrets) check(signingSecret, secret, subject);
+  if (encodedSecrets) check(encodedSecrets, secret, subject);
 }
 
 const HEADER_RULE = `must be the name of a header that the sender does not set itself, as in 'x-signature'`;
