@@ -40,14 +40,14 @@ test('health shows each cause with a command that recovers just that group, and 
   expect((await queue.list({ key: 'syd' })).jobs[0].actions).toMatchObject([{ action: 'release', by: 'on-call' }]);
 });
 
-test('health offers no redrive while nothing is dead', async () => {
+test('health offers a redrive only for a cause that has dead jobs', async () => {
   const { run, client } = await workspace();
   const queue = client.queue('jobs', { backoff: '1h' });
-  await queue.add({});
-  await (await queue.work(() => Promise.reject(new Error('Flaky')))).idle();
+  await queue.addMany([{ data: 'Flaky' }, { data: 'Broken', maxAttempts: 1 }]);
+  await (await queue.work(({ data }) => Promise.reject(new Error(data)))).idle();
   const { stdout } = await run(['health']);
   expect(stdout).toMatch(/failing +1 +0 .*Flaky/);
-  expect(stdout).not.toContain('verdictq redrive');
+  expect(stdout.match(/verdictq redrive.*/g)).toEqual([expect.stringContaining('Broken')]);
 });
 
 test('--check passes with no alert, and a mistyped queue is pointed out', async () => {

@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import type { Client } from '../../client/client.ts';
 import type { TenantScope } from '../../model/filter.ts';
 import { DEPENDENCY_FAILED } from '../../model/job.ts';
 import { clipped } from '../../model/text.ts';
@@ -25,8 +26,9 @@ export function registerHealth(program: Command, cli: Cli): void {
       if (scope.queue !== undefined) await cli.queue(scope.queue);
       const client = await cli.connect();
       const health = await client.health(scope);
+      const revivable = cli.flags.json ? [] : await revivableGroups(client, health, scope);
       cli.print(health, () =>
-        health.queues.length > 0 ? report(health, scope) : `Namespace '${client.namespace}' has no queues.`,
+        health.queues.length > 0 ? report(health, revivable, scope) : `Namespace '${client.namespace}' has no queues.`,
       );
       if (check && health.alerts.length > 0) process.exitCode = EXIT.checkFailed;
     });
@@ -62,7 +64,20 @@ export function registerHealth(program: Command, cli: Cli): void {
     });
 }
 
-function report({ queues, failures, alerts }: Health, { tenant }: HealthOptions): string[] {
+/** A job that is still retrying needs no command, and releasing one does not bypass its dependency. */
+async function revivableGroups(client: Client, { failures }: Health, { tenant }: HealthOptions) {
+  const revivable = async ({ queue, kind, code, fingerprint }: FailureGroup) => {
+    if (kind === 'misconfigured') return code !== DEPENDENCY_FAILED;
+    const scope = tenant === undefined ? {} : { tenant };
+    const { jobs, cursor } = await client.queue(queue).list({ ...scope, fingerprint, state: 'dead', limit: 1 });
+    return jobs.length > 0 || cursor !== undefined;
+  };
+  const groups: FailureGroup[] = [];
+  for (const group of failures) if (await revivable(group)) groups.push(group);
+  return groups;
+}
+
+function report({ queues, failures, alerts }: Health, revivable: FailureGroup[], { tenant }: HealthOptions): string[] {
   const counts = table(queues, {
     queue: ({ queue, paused }) => (paused ? `${queue} (paused)` : queue),
     ready: ({ counts }) => counts.ready,
@@ -85,14 +100,9 @@ function report({ queues, failures, alerts }: Health, { tenant }: HealthOptions)
     'last seen': (group) => group.lastSeen,
     'latest error': (group) => clipped(errorText(group), 80),
   });
-  // A job that is still retrying needs no command, and releasing one does not bypass its dependency.
-  const revivable = ({ queue: name, kind, code }: FailureGroup) =>
-    kind === 'misconfigured'
-      ? code !== DEPENDENCY_FAILED
-      : queues.some(({ queue, counts }) => queue === name && counts.dead > 0);
   const groups = failures.flatMap((group, at) => [
     rows[at] ?? '',
-    ...(revivable(group) ? recovery(group, tenant) : []),
+    ...(revivable.includes(group) ? recovery(group, tenant) : []),
   ]);
   const lanes = table(
     queues.flatMap(({ queue, closedLanes }) => closedLanes.map((lane) => ({ queue, ...lane }))),
