@@ -2,6 +2,7 @@
 
 VERDICTQ_URL names the server, and VERDICTQ_TOKEN is a token that can work. A process runs one job at a time.
 """
+import functools
 import http.client
 import json
 import os
@@ -118,7 +119,10 @@ def work(queue, handler, lease=30, policy=None):
     worker = f"{socket.gethostname()}:{os.getpid()}"
     signals = []
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda number, _: signals.append(number))
+        before = signal.signal(number, lambda number, _: signals.append(number))
+        if hasattr(os, "register_at_fork"):
+            # Otherwise multiprocessing could not end a handler's children.
+            os.register_at_fork(after_in_child=functools.partial(signal.signal, number, before))
     if policy is not None:
         call(queue, "policy", {"worker": worker, **policy}, lambda: not signals, "PUT")
 

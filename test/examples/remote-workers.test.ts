@@ -68,6 +68,13 @@ describe.each(languages)('the %s worker', (language) => {
   });
 });
 
+test('a Python handler can end a process that it has forked', async () => {
+  const { queue, url } = await openServer();
+  const { id } = await queue.add({ do: 'end a child' });
+  startExample('python', url, { lease: 30 });
+  expect(await queue.wait(id)).toMatchObject({ state: 'succeeded', result: -15 });
+});
+
 test('the wedge: 236 poison jobs hold none of 60 PHP workers on NATS', { timeout: 180_000 }, async () => {
   const nats = await startServer();
   onTestFinished(() => nats.stop());

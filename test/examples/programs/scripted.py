@@ -1,3 +1,4 @@
+import multiprocessing
 import sys
 import time
 
@@ -26,6 +27,15 @@ def handle(job):
         job.report("hanging")
         job.aborted.wait()
         raise RuntimeError("Aborted")
+    if task == "end a child":
+        forks = multiprocessing.get_context("fork")
+        started = forks.Event()
+        child = forks.Process(target=lambda: (started.set(), time.sleep(10)))
+        child.start()
+        started.wait()
+        child.terminate()
+        child.join()
+        return child.exitcode
     if task == "step":
         attempt = job.step("first", lambda: job["attempt"])
         if job["attempt"] == 1:
