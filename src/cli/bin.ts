@@ -1,6 +1,6 @@
 #!/usr/bin/env node
+import { flushed } from '../runtime/flushed.ts';
 import { Cli } from './cli.ts';
-import { flushed } from './output/terminal.ts';
 import { createProgram } from './program.ts';
 
 const cli = new Cli();

@@ -29,6 +29,7 @@ export class Cli {
   readonly progress = new Progress();
   #program: Command | undefined;
   #client: Client | undefined;
+  #onOutputEnded: () => void = () => process.exit();
 
   get flags(): GlobalFlags {
     return this.#program?.opts() ?? {};
@@ -49,8 +50,9 @@ export class Cli {
     // A reader that has seen enough, as `head` has, is no failure.
     process.stdout.on('error', (error: NodeJS.ErrnoException) => {
       if (error.code !== 'EPIPE') this.#fail(error);
-      process.exit();
+      this.#onOutputEnded();
     });
+    process.stderr.on('error', () => {});
     // Node's own report would put an error's text on the terminal as it is.
     process.on('uncaughtException', (error) => {
       this.#fail(error);
@@ -135,6 +137,14 @@ export class Cli {
       process.on('SIGINT', onSignal).on('SIGTERM', onSignal);
       // With nothing left to wait for, as when a module has closed its client, no signal need come.
       process.once('beforeExit', () => stop());
+    });
+  }
+
+  /** The same, and also when the output's reader goes, as `tee` does at Ctrl-C. For a command that has work to finish even then. */
+  shutdownRequested(onForce?: () => void): Promise<void> {
+    return new Promise((stop) => {
+      this.#onOutputEnded = stop;
+      void this.stopRequested(onForce).then(stop);
     });
   }
 

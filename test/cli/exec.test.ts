@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
@@ -99,7 +100,7 @@ test('a program may use its time to clean up, though SIGTERM ends the shell arou
   const { start, queue, folder, file } = await workspace();
   const { id } = await queue.add({});
   file('job.sh', `trap 'sleep 0.3; touch cleaned; exit 1' TERM; sleep 60 & touch started; wait`);
-  start([...WORK, '--exec', 'sh job.sh; touch next', '--kill-after', '1h']);
+  start([...WORK, '--exec', 'sh job.sh >log 2>&1; touch next', '--kill-after', '10s']);
   await expect.poll(() => existsSync(join(folder, 'started'))).toBe(true);
   await queue.cancel(id);
   await expect.poll(async () => verdicts(await queue.get(id))).toEqual(['cancelled']);
@@ -150,6 +151,34 @@ test.each(['module', 'commonjs'])('a TypeScript handler runs isolated in a %s pr
     expect(code, stderr).toBe(0);
     expect(await queues[at].get(added[at].id)).toMatchObject({ result: 42, runs: [{ verdict: 'lost' }, {}] });
   }
+});
+
+test(`an isolated handler's output is whole, though it is still being read when the worker stops`, async () => {
+  const { run, file, queue } = await workspace();
+  file('loud.mjs', `export default () => { for (const to of ['log', 'error']) console[to]('~'.repeat(3_000_000)); };`);
+  await queue.add({});
+  const ended = await run([...WORK, 'loud.mjs', '--isolate', 'process', '--kill-after', '30s', '--until-empty']);
+  expect([ended.stdout, ended.stderr].map((text) => text.split('~').length - 1)).toEqual([3_000_000, 3_000_000]);
+});
+
+test('a worker whose output has lost its reader finishes its job, and stops', async () => {
+  const { start, file, queue } = await workspace();
+  file(
+    'talks.mjs',
+    `import { existsSync } from 'node:fs';
+     import { setTimeout as sleep } from 'node:timers/promises';
+     export default async () => {
+       while (!existsSync('unread')) await sleep(10);
+       console.log('Nobody reads this');
+       await sleep(200);
+     };`,
+  );
+  const { id } = await queue.add({});
+  const { child, ended } = start([...WORK, 'talks.mjs']);
+  await expect.poll(() => queue.get(id)).toMatchObject({ state: 'running' });
+  await Promise.all([child.stdout, child.stderr].map((pipe) => once(pipe.destroy(), 'close')));
+  file('unread', '');
+  expect([(await ended).code, (await queue.get(id)).state]).toEqual([0, 'succeeded']);
 });
 
 test('flags that would have no effect are refused', async () => {

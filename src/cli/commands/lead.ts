@@ -15,7 +15,7 @@ export function registerLead(program: Command, cli: Cli): void {
 }
 
 async function lead(cli: Cli, queues: string[], flags: ReadyFlags): Promise<void> {
-  const stopped = cli.stopRequested();
+  const stopped = cli.shutdownRequested();
   let ready = false;
   await serveReadiness(cli, flags, () => ready);
   const client = await cli.connect();

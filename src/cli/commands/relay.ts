@@ -25,7 +25,7 @@ export function registerRelay(program: Command, cli: Cli): void {
 }
 
 async function run(cli: Cli, queues: string[], { to, toNamespace, ...settings }: Flags): Promise<void> {
-  const stopped = cli.stopRequested();
+  const stopped = cli.shutdownRequested();
   const { connect } = await import('../../client/connect.ts');
   const { relay } = await import('../../relay/relay.ts');
   const source = await cli.connect({ create: true });

@@ -64,7 +64,7 @@ export function registerServe(program: Command, cli: Cli): void {
 }
 
 async function serve(cli: Cli, module: string | undefined, flags: Flags): Promise<void> {
-  const stop = cli.stopRequested();
+  const stop = cli.shutdownRequested();
   const tokens = await readTokens(flags);
   const [misplaced] = Object.entries(outboxOptions(flags)).find(([, value]) => value !== undefined) ?? [];
   if (module !== undefined && misplaced)

@@ -22,7 +22,3 @@ export function withoutPasswords(text: string): string {
 export function writeLines(stream: NodeJS.WriteStream, lines: readonly string[]): void {
   if (lines.length > 0) stream.write(`${lines.map(printable).join('\n')}\n`);
 }
-
-export async function flushed(): Promise<void> {
-  await Promise.all([process.stdout, process.stderr].map((stream) => new Promise((done) => stream.write('', done))));
-}

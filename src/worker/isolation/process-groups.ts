@@ -1,5 +1,6 @@
 import { type ChildProcess, type SpawnOptions, spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { atMost, realTimers } from '../../runtime/timers.ts';
 
 /** How long a process has to end by itself once it is asked to, unless the user says. */
@@ -9,6 +10,8 @@ export const KILL_AFTER = 1000;
 const HAS_GROUPS = process.platform !== 'win32';
 /** How long the pipes of a process that has exited are still read. Only a descendant that left its group keeps them open. */
 const LAST_OUTPUT = 500;
+/** No event tells when the last of a group has gone. */
+const LOOK_EVERY = 20;
 
 /** Its input names the groups as they start (`12`) and end (`-12`), and closes when the parent is gone, however that went. */
 const REAPER = `
@@ -35,8 +38,6 @@ export class ProcessGroup {
   readonly leader: ChildProcess;
   /** Resolves once its output has been read. */
   readonly ended: Promise<Exit>;
-  /** Resolves when the leader has exited, and nothing holds its pipes. */
-  readonly #closed: Promise<unknown>;
   #grace: Promise<void> | undefined;
   #exited = false;
   #killed = false;
@@ -45,14 +46,14 @@ export class ProcessGroup {
     this.leader = leader;
     // A process need not read its input, and `ended` tells of its death.
     for (const pipe of leader.stdio ?? []) pipe?.on('error', () => {});
-    this.#closed = new Promise((resolve) => leader.once('close', resolve));
     this.ended = new Promise((resolve) => {
       leader.on('error', (error) => leader.pid ?? resolve({ error }));
       leader.once('exit', async (code, signal) => {
+        const closed = new Promise((done) => leader.once('close', done));
         if (this.#grace) await this.#grace;
         this.signal('SIGKILL');
         this.#exited = true;
-        await atMost(LAST_OUTPUT, this.#closed);
+        await atMost(LAST_OUTPUT, closed);
         // If this process was blocked for all that time, it has yet to read.
         await new Promise(setImmediate);
         for (const pipe of leader.stdio) pipe?.destroy();
@@ -66,21 +67,26 @@ export class ProcessGroup {
     return !this.#killed;
   }
 
-  signal(signal: NodeJS.Signals): void {
+  /** Answers whether any of them was left. */
+  signal(signal: NodeJS.Signals | 0): boolean {
     const { pid } = this.leader;
-    if (pid === undefined || this.#exited) return;
+    if (pid === undefined || this.#exited) return false;
     this.#killed ||= signal === 'SIGKILL';
     try {
-      process.kill(HAS_GROUPS ? -pid : pid, signal);
+      return process.kill(HAS_GROUPS ? -pid : pid, signal);
     } catch {
-      // None of them is left.
+      return false;
     }
   }
 
   /** Sends SIGTERM, and SIGKILL after `delay`. A shell dies of the first at once, so what it started keeps that time without it. */
   terminate(delay: number): void {
     this.signal('SIGTERM');
-    this.#grace ??= atMost(delay, this.#closed).then(() => this.signal('SIGKILL'));
+    this.#grace ??= (async () => {
+      const end = performance.now() + delay;
+      while (performance.now() < end && this.signal(0)) await sleep(LOOK_EVERY);
+      this.signal('SIGKILL');
+    })();
   }
 
   /** Returns how to spare it. */

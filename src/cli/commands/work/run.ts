@@ -17,7 +17,7 @@ export async function work(cli: Cli, path: string | undefined, flags: WorkFlags)
   const report = (message: Report) => {
     if (supervised && process.connected) process.send?.(message);
   };
-  const stops = [cli.stopRequested()];
+  const stops = [cli.shutdownRequested()];
   // A supervisor that was killed must leave no workers behind.
   if (supervised) stops.push(process.connected ? once(process, 'disconnect').then(() => {}) : Promise.resolve());
   const stopped = Promise.race(stops);

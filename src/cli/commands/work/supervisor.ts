@@ -14,12 +14,12 @@ const LONGEST_PAUSE = 10_000;
 const STEADY_AFTER = 30_000;
 /** Deaths in a row, with no process ever having started, after which the module is taken to be broken. */
 const MAX_FALSE_STARTS = 5;
-/** Beyond the grace period, for last writes. Only a blocked event loop takes longer. */
+/** Beyond the grace period and `--kill-after`, for last writes. Only a blocked event loop takes longer. */
 const KILL_AFTER = 15_000;
 
 /** Runs this same command line in several processes, until each has finished or a signal comes. */
 export async function supervise(cli: Cli, flags: WorkFlags): Promise<void> {
-  const { processes = 1, untilEmpty, grace = 25_000 } = flags;
+  const { processes = 1, untilEmpty, grace = 25_000, killAfter = 0 } = flags;
   if (processes > MAX_PROCESSES) throw invalid(`--processes is at most ${MAX_PROCESSES}.`);
   const children = new Set<ChildProcess>();
   const ready = new Set<ChildProcess>();
@@ -33,9 +33,9 @@ export async function supervise(cli: Cli, flags: WorkFlags): Promise<void> {
     if (stopping.signal.aborted) return;
     stopping.abort();
     signalAll('SIGTERM');
-    setTimeout(() => signalAll('SIGKILL'), Math.min(grace + KILL_AFTER, 2 ** 31 - 1)).unref();
+    setTimeout(() => signalAll('SIGKILL'), Math.min(grace + killAfter + KILL_AFTER, 2 ** 31 - 1)).unref();
   };
-  void cli.stopRequested(() => signalAll('SIGTERM')).then(stop);
+  void cli.shutdownRequested(() => signalAll('SIGTERM')).then(stop);
 
   async function runOnce() {
     const [program = '', ...args] = process.argv.slice(1);

@@ -5,6 +5,7 @@ import { context, propagation, ROOT_CONTEXT } from '@opentelemetry/api';
 import { MAX_RESULT_BYTES } from '../../../model/history.ts';
 import { Marked } from '../../../model/verdict.ts';
 import { detached } from '../../../runtime/async-context.ts';
+import { flushed } from '../../../runtime/flushed.ts';
 import type { Handler } from '../../handler.ts';
 import { loadHandler } from '../../handler-module.ts';
 import { Call, send } from './call.ts';
@@ -32,7 +33,7 @@ new Socket({ fd: FROM_PARENT, writable: false, ...{ onread } })
   .resume()
   .on('error', () => {})
   // A module that listens gets to flush and exit by itself.
-  .on('close', () => process.emit('SIGTERM', 'SIGTERM') || process.exit(0));
+  .on('close', () => process.emit('SIGTERM', 'SIGTERM') || flushed().then(() => process.exit(0)));
 
 loadHandler(path, location).then(
   (loaded) => {
