@@ -40,6 +40,10 @@ test.each([
   ['no route to postgres://ada:hunter2@db:5432/shop', 'no route to postgres://db:5432/…'],
   ['bad URL "https://[x/?key=hunter2"', 'bad URL "[hidden]'],
   ['"Bearer hunter2hunter2hunter2" is an invalid header', '"Bearer [hidden]" is an invalid header'],
+  ['sent bearer 12|hunter2hunter2', 'sent bearer [hidden]'],
+  ['Basic dXNlcjpwYXNz was refused', 'Basic [hidden] was refused'],
+  ['Basic authentication failed', 'Basic authentication failed'],
+  ['POST https:\\/\\/x.test\\/hunter2 failed', 'POST https://x.test/… failed'],
 ])('a secret does not reach the text through a cause: %s', (cause, shown) => {
   expect(text(because('Not sent', new Error(cause)))).toBe(`Not sent: ${shown}`);
   expect(text(because('', new Error(cause)))).toBe(shown);

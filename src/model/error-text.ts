@@ -81,14 +81,20 @@ function messageOf(link: unknown): string {
   return typeof message === 'string' ? message : '';
 }
 
-/** A cause is worded by some library, which may quote its request. All of a URL but its host may be a secret, as Slack's is. */
+/**
+ * A cause is worded by some library, which may quote its request. All of a URL but its host may be a secret, as Slack's is.
+ * A plain word after `Basic` or `Bearer` is prose.
+ */
 function withoutSecrets(text: string): string {
   return text
-    .replace(/\b[a-z][a-z\d+]{0,30}:\/\/\S+/gi, (url) => {
+    .replace(/\b[a-z][a-z\d+]{0,30}:\\?\/\\?\/\S+/gi, (written) => {
+      const url = written.replaceAll('\\/', '/');
       if (!URL.canParse(url)) return '[hidden]';
       const { protocol, host } = new URL(url);
       const origin = `${protocol}//${host}`;
       return url === origin ? url : `${origin}/…`;
     })
-    .replace(/\b(Bearer|Basic) [\w.~+/=-]{16,}/g, '$1 [hidden]');
+    .replace(/\b(bearer|basic) ([\w.~+/=|:-]{8,})/gi, (all, scheme: string, rest: string) =>
+      /^[A-Za-z][a-z]{0,14}[.:]?$/.test(rest) ? all : `${scheme} [hidden]`,
+    );
 }

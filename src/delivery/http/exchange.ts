@@ -1,4 +1,5 @@
 import { TransientFailure, Undeliverable } from '../../model/verdict.ts';
+import { concealed } from './concealed.ts';
 
 /** The other side gave a status. */
 export interface Answered {
@@ -37,8 +38,6 @@ export interface WireDetail {
 }
 
 const SHOWN = 1024;
-/** Shorter text is no secret, and hiding it would garble every response. */
-const SHORTEST_SECRET = 4;
 
 /** For `job.note`. A receiver may echo the request, so each of `secrets` is blanked out. */
 export function detailOf(exchange: Exchange, secrets: readonly string[] = []): WireDetail {
@@ -49,14 +48,6 @@ export function detailOf(exchange: Exchange, secrets: readonly string[] = []): W
   if (text) detail.response = printable(text.slice(0, SHOWN));
   if (truncated || text.length > SHOWN) detail.truncated = true;
   return detail;
-}
-
-export function concealed(text: string, secrets: readonly string[]): string {
-  return secrets
-    .flatMap((secret) => [secret, JSON.stringify(secret).slice(1, -1), secret.slice(secret.indexOf(' ') + 1)])
-    .filter((secret) => secret.length >= SHORTEST_SECRET)
-    .sort((one, other) => other.length - one.length)
-    .reduce((rest, secret) => rest.replaceAll(secret, '[hidden]'), text);
 }
 
 /** A response ends up on terminals, which obey control characters. */

@@ -1,5 +1,5 @@
 import { PermanentFailure, TransientFailure, Undeliverable } from '../../../model/verdict.ts';
-import { concealed } from '../../http/exchange.ts';
+import { concealed } from '../../http/concealed.ts';
 import type { Login } from './smtp.ts';
 
 interface SmtpError extends Error {
