@@ -123,6 +123,7 @@ test('attachments arrive byte for byte, under their names and types', async () =
     { filename: 'scan.pdf', content: scan },
     { filename: 'Grüße "1".csv', content: 'a;ü\nb\r\n' },
     { filename: 'empty', content: '', contentType: 'application/x-nothing' },
+    { filename: 'forwarded.eml', content: 'Subject: Hello\n\nText' },
   ];
   expect(outcome(await (await openMailer({ url: smtp.url })).mail({ body: 'See', attachments }))).toBe(
     'succeeded 1 yes',
@@ -134,7 +135,9 @@ test('attachments arrive byte for byte, under their names and types', async () =
     true,
     true,
     true,
+    true,
   ]);
+  expect(parts[3]).toMatch(/application\/octet-stream.*filename=forwarded.eml/s);
   expect(parts[0]).toMatch(/application\/pdf.*attachment; filename=scan.pdf/s);
   expect(parts[1]).toMatch(/text\/csv; charset=utf-8.*utf-8''Gr%C3%BC%C3%9Fe%20%221%22.csv/s);
 });

@@ -2,7 +2,7 @@ import { Readable } from 'node:stream';
 import { domainToASCII } from 'node:url';
 import addressparser from 'nodemailer/lib/addressparser';
 import MailComposer from 'nodemailer/lib/mail-composer';
-import { encodeWord } from 'nodemailer/lib/mime-funcs';
+import { detectMimeType, encodeWord } from 'nodemailer/lib/mime-funcs';
 import { parseConnectionUrl } from 'nodemailer/lib/shared';
 import { z } from 'zod';
 import { check, options } from '../../../model/options.ts';
@@ -93,6 +93,10 @@ export function email(given: EmailOptions): Channel {
         html,
         attachments: attachments.map(({ content, ...named }) => ({
           ...named,
+          // MIME allows no base64 for an enclosed message.
+          ...(/^message\//i.test(named.contentType ?? detectMimeType(named.filename)) && {
+            contentType: 'application/octet-stream',
+          }),
           content: inPieces(content),
           contentTransferEncoding: 'base64',
           contentDisposition: 'attachment',
