@@ -52,6 +52,21 @@ test('an unsubscribe link opts out of its topic and channel on a POST, and on no
   expect(await notify.reach('news')).toBe('pager,sms');
 });
 
+test('the link of a digest with too many topics to name opts out of what they begin with, and of no other', async () => {
+  const notify = await openWorking({ unsubscribeUrl: 'https://shop.test/stop' });
+  const topics = Array.from({ length: 20 }, (_, post) => `comment.created.post-${post}`);
+  for (const topic of [topics[0], 'invoice.*'])
+    await notify.preferences.set({ recipient: 'ada', topic, enabled: true });
+  await notify.deliveries.pause();
+  for (const topic of topics) await notify.send({ topic, to: 'ada', digest: { key: 'all', window: 1 } });
+  await notify.deliveries.resume();
+  await expect.poll(() => notify.sent.length).toBe(1);
+  await notify.handleUnsubscribe({ method: 'POST', url: notify.sent[0].unsubscribeUrl });
+  const reached = [];
+  for (const topic of [topics[0], topics[19], 'comment.liked', 'invoice.paid']) reached.push(await notify.reach(topic));
+  expect(reached).toEqual(['sms', 'sms', 'pager,sms', 'pager,sms']);
+});
+
 test('a recipient is stored as people type it, and an inline field lies over the stored one', async () => {
   const notify = await openWorking();
   const typed = { id: 'ada', email: ' ada@example.com ', phone: '+44 (0)20 7946-0000', locale: 'en_gb', name: null };
@@ -86,6 +101,23 @@ test('an address given inline is kept when the same id is named again, in one se
   for (const to of [ada, 'ada']) await notify.send({ topic: 'news', to, digest: { window: 1 } });
   await notify.deliveries.resume();
   await expect.poll(() => notify.sent.map(({ recipient }) => recipient)).toEqual([ada, ada]);
+});
+
+test(`an item for another address than the stored one takes no other item of a digest there`, async () => {
+  const notify = await openWorking();
+  await notify.recipients.set({ id: 'ada', email: 'ada@example.com' });
+  await notify.deliveries.pause();
+  const all = {
+    verify: { id: 'ada', email: 'new@example.com' },
+    bill: 'ada',
+    news: { id: 'ada', email: 'ada@example.com' },
+  };
+  for (const [topic, to] of Object.entries(all)) await notify.send({ topic, to, digest: { key: 'all', window: 1 } });
+  await notify.deliveries.resume();
+  const sent = () => notify.sent.map(({ recipient, items }) => `${recipient.email} ${items.map(({ topic }) => topic)}`);
+  await expect
+    .poll(() => sent().sort(), { timeout: 5000 })
+    .toEqual(['ada@example.com bill,news', 'new@example.com verify']);
 });
 
 test('a selector with no resolver parks its audience, and one bad member keeps no other from the message', async () => {

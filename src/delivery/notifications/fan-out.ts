@@ -90,7 +90,7 @@ function timingOf(order: Order, profile: Profile, channel: string, now: number) 
 
   const due = digestDue(timing, profile.timeZone, Math.max(now, runAt ?? 0));
   return {
-    bundle: `digest:${stableId(profile.recipient.id, channel, digest?.key ?? '', slotOf(order, timing, due))}`,
+    bundle: `digest:${stableId(profile.recipient.id, channel, digest?.key ?? '', slotOf(order, timing, due), ...profile.otherAddresses)}`,
     // A claim fixes the members. Were a digest claimed and then held, a night's items would arrive as many digests.
     runAt: new Date(quietUntil(profile.setting('quietHours', topic, channel), profile.timeZone, due)),
   };

@@ -8,6 +8,8 @@ import { type Rule, settingOf } from './rules.ts';
 /** All that is known of one recipient when a delivery is made or sent. */
 export class Profile {
   readonly recipient: Recipient;
+  /** The addresses that were given inline in place of other, stored ones. */
+  readonly otherAddresses: string[];
   own: readonly Rule[] = [];
   defaults: readonly Rule[] = [];
   /** The id of the latest erasure of the recipient or the tenant, or ''. */
@@ -15,8 +17,11 @@ export class Profile {
   /** On one of the addresses that were asked about. */
   block: StoredBlock | undefined;
 
-  constructor(recipient: Recipient) {
-    this.recipient = recipient;
+  constructor(given: Recipient, stored?: Recipient) {
+    this.recipient = { ...stored, ...given };
+    this.otherAddresses = (['email', 'phone'] as const).flatMap((field) =>
+      stored?.[field] && given[field] !== stored[field] ? (given[field] ?? []) : [],
+    );
   }
 
   get timeZone(): string {
@@ -51,7 +56,7 @@ export async function readProfiles(
   const profiles = new Map(
     wanted.map((one, at) => [
       one,
-      new Profile({ ...stored[at], ...one.addressee, ...(one.tenant && { tenant: one.tenant }) }),
+      new Profile({ ...one.addressee, ...(one.tenant && { tenant: one.tenant }) }, stored[at]),
     ]),
   );
 

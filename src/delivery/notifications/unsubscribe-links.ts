@@ -1,4 +1,5 @@
 import { createHmac, randomBytes, timingSafeEqual } from 'node:crypto';
+import { matches } from '../pattern.ts';
 import type { Outbox } from './outbox.ts';
 import type { Recipient } from './recipient.ts';
 import { withRule } from './rules.ts';
@@ -27,9 +28,7 @@ export class UnsubscribeLinks {
     if (!unsubscribeUrl || topics.length === 0) return undefined;
     // The key is in the store, so that every process has it with nothing to configure.
     this.#key ??= await records.linkKey.update([''], (key) => (key ? undefined : randomBytes(32).toString('base64')));
-    const distinct = [...new Set(topics)];
-    const named = distinct.join().length > MAX_TOPICS_LENGTH ? ['*'] : distinct;
-    const claim = Buffer.from(JSON.stringify([tenant, id, channel, ...named])).toString('base64url');
+    const claim = Buffer.from(JSON.stringify([tenant, id, channel, ...shortened(topics)])).toString('base64url');
     const url = new URL(unsubscribeUrl);
     url.searchParams.set('token', `${claim}.${this.#signature(claim)}`);
     return url.href;
@@ -48,8 +47,9 @@ export class UnsubscribeLinks {
   /** It is never refused for the limit on preferences. */
   async apply({ tenant, recipient, channel, topics }: OptOut): Promise<void> {
     await this.#outbox.records.preferences.update([tenant, recipient], (rules = []) => {
-      // An opt-out of everything would lose to a narrower opt-in.
-      const optedIn = topics.includes('*') ? rules.filter(({ enabled }) => enabled).map(({ topic }) => topic) : [];
+      // An opt-out of a pattern would lose to a narrower opt-in.
+      const covered = (topic: string) => topics.some((wider) => matches(wider, topic));
+      const optedIn = rules.flatMap(({ enabled, topic }) => (enabled && covered(topic) ? topic : []));
       return [...topics, ...optedIn].reduce((all, topic) => withRule(all, { topic, channel, enabled: false }), rules);
     });
   }
@@ -59,5 +59,15 @@ export class UnsubscribeLinks {
       .update(claim)
       .digest('base64url')
       .slice(0, 22);
+  }
+}
+
+/** Topics that are too many to name become patterns of their first words, as many as fit. */
+function shortened(topics: string[]): string[] {
+  const all = [...new Set(topics)].map((topic) => topic.split('.'));
+  for (let kept = Math.max(...all.map(({ length }) => length)); ; kept--) {
+    const patterns = all.map((words) => (words.length > kept ? [...words.slice(0, kept), '*'] : words).join('.'));
+    const distinct = [...new Set(patterns)];
+    if (distinct.join().length <= MAX_TOPICS_LENGTH) return distinct;
   }
 }
