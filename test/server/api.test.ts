@@ -24,6 +24,7 @@ describe('jobs', () => {
     const { id } = (await call('POST', JOBS, job)).json;
     expect((await call('POST', JOBS, job)).json).toEqual({ id, added: false });
     expect((await call('GET', `${JOBS}/${id}?wait=20ms`)).json.state).toBe('ready');
+    expect((await call('GET', `${JOBS}/${id}?wait=20`)).json.state).toBe('ready');
     const waiting = call('GET', `${JOBS}/${id}?wait=30s`);
     await queue.work(({ data }) => `sent to ${data.to}`);
     expect((await waiting).json).toMatchObject({ state: 'succeeded', key: 'eu', result: 'sent to ada' });

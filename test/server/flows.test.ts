@@ -147,7 +147,8 @@ test.each([
 test('a watch ends at its timeout, and bad requests have their status', async () => {
   const { queue, call } = await open();
   const { id } = await queue.add({});
-  expect((await call('GET', `${QUEUE}/jobs/${id}/watch?timeout=50ms`)).text).toContain('"code":"TIMEOUT"');
+  for (const timeout of ['50ms', 50])
+    expect((await call('GET', `${QUEUE}/jobs/${id}/watch?timeout=${timeout}`)).text).toContain('"code":"TIMEOUT"');
   const answers = await Promise.all([
     call('GET', `${QUEUE}/jobs/x/watch`),
     call('GET', `${QUEUE}/jobs/${id}/watch?timeout=soon`),

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { invalid } from '../../model/errors.ts';
 import { relationsWithin } from '../queue-view.ts';
 import { route } from '../route.ts';
-import { jobNames, json, text } from '../schemas/inputs.ts';
+import { jobNames, json, queryDuration } from '../schemas/inputs.ts';
 import { delivered, job, relations } from '../schemas/outputs.ts';
 import { jobFor } from '../tenant-view.ts';
 
@@ -32,7 +32,11 @@ export const flowRoutes = [
     can: 'read',
     browser: ['portal'],
     event: 'job',
-    input: { timeout: text(`Ends with a TIMEOUT error after this long, such as '5m'. Default: no limit.`) },
+    input: {
+      timeout: queryDuration
+        .optional()
+        .describe(`Ends with a TIMEOUT error after this long, such as '5m'. Default: no limit.`),
+    },
     output: job,
     async *run({ queue, grant, params, input, scope, signal }) {
       for await (const found of queue(params.queue).watch(params.id, { ...input, ...scope, signal }))

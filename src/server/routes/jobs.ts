@@ -11,7 +11,7 @@ import type { Caller } from '../access.ts';
 import { requireQueue } from '../authorize.ts';
 import { Refusal } from '../refusal.ts';
 import { type Backend, route } from '../route.ts';
-import { filter, listOf, newJob, paging, tenant } from '../schemas/inputs.ts';
+import { filter, listOf, newJob, paging, queryDuration, tenant } from '../schemas/inputs.ts';
 import { added, counts, cursor, job } from '../schemas/outputs.ts';
 import { isShown, jobFor } from '../tenant-view.ts';
 
@@ -33,8 +33,7 @@ function requireDependencies(caller: Caller, { after = [] }: Pick<JobOptions, 'a
   for (const dependency of after) if (typeof dependency !== 'string') requireQueue(caller, dependency.queue);
 }
 
-const wait = z
-  .string()
+const wait = queryDuration
   .refine((given) => (readDuration(given) ?? Number.NaN) <= 60_000, `must be a duration such as '10s', at most '60s'`)
   .optional()
   .describe(

@@ -41,6 +41,7 @@ export const notificationRoutes = [
       severity: severity.optional(),
       digest: options({ key: text('Default: the topic.'), ...digestTiming }).optional(),
       priority: jobTemplate.priority,
+      maxAttempts: jobTemplate.maxAttempts,
       ...timing,
     },
     output: z.object({

@@ -14,8 +14,11 @@ export const duration = z
   .union([z.number(), z.string()], { error: DURATION_RULE })
   .describe(`A number of milliseconds, or text with a unit such as '30s', '2m' or '7d'.`);
 
+/** In a query, where milliseconds come as text too. */
+export const queryDuration = z.string().transform((given) => (/^\d+$/.test(given) ? Number(given) : given));
+
 export const time = z.iso
-  .datetime({ offset: true, error: 'must be ISO 8601 text with a zone, such as 2030-01-31T09:00:00Z' })
+  .datetime({ offset: true, error: 'must be ISO 8601 text with a zone and seconds, such as 2030-01-31T09:00:00Z' })
   .transform((iso) => new Date(iso));
 
 export const json = z.unknown().describe('Any JSON.');
