@@ -63,7 +63,7 @@ function durability({ aof_enabled, appendfsync }: Report): Finding {
     check,
     level: 'warning',
     message: `appendfsync is ${appendfsync ?? 'not shown'}, so power loss can take the latest writes.`,
-    fix,
+    fix: appendfsync ? fix : 'Run doctor as a user who may CONFIG GET, or check by hand that appendfsync is always.',
   };
 }
 
