@@ -146,7 +146,8 @@ export async function move(
   if (settings.tx !== undefined && typeof wanted !== 'string' && !hasName(wanted)) {
     throw invalid(`${name}: with tx it takes one job, by its id, unique name or idempotencyKey.`);
   }
-  const mover = new Mover(binding, { move: name, patch }, settings, await readPolicy(context, queue, binding.policy));
+  const policy = await readPolicy(context, queue, binding.policy, settings.tx);
+  const mover = new Mover(binding, { move: name, patch }, settings, policy);
   await (typeof wanted === 'string' ? mover.one(wanted) : hasName(wanted) ? mover.named(wanted) : mover.many(wanted));
   return mover.result();
 }
@@ -281,7 +282,9 @@ class Mover {
       canMove(job, request()) && !isBeingRemoved(job) && (only?.(job) ?? true) && this.#isSelected(job);
     // Each cancel was a decision of its own, which the redrive of another member must not undo.
     const revived = this.#revives ? found.filter((job) => movable(job) && job.state !== 'cancelled') : [];
-    const members = (await withMembers(context, queue, revived)).filter((job) => !found.includes(job));
+    const members = (await withMembers(context, queue, revived, this.#settings.tx)).filter(
+      (job) => !found.includes(job),
+    );
     for (const { id } of members) this.#early.add(id);
 
     const jobs = [...found, ...members];

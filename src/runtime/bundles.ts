@@ -18,11 +18,21 @@ export function byBundle(jobs: readonly StoredJob[]): StoredJob[][] {
 }
 
 /** Adds each job's other members in the same state. A bundle that came back in parts would run in parts. */
-export async function withMembers(context: Context, queue: string, jobs: readonly StoredJob[]): Promise<StoredJob[]> {
+export async function withMembers(
+  context: Context,
+  queue: string,
+  jobs: readonly StoredJob[],
+  tx?: unknown,
+): Promise<StoredJob[]> {
   const whole = new Map(jobs.map((job) => [job.id, job]));
   const bundles = new Map<string, State>(jobs.flatMap(({ bundleId, state }) => (bundleId ? [[bundleId, state]] : [])));
   for (const [bundleId, state] of bundles) {
-    for await (const members of jobPages(context, queue, { bundleId, states: [state] }, { limit: () => MAX_BUNDLE })) {
+    for await (const members of jobPages(
+      context,
+      queue,
+      { bundleId, states: [state] },
+      { limit: () => MAX_BUNDLE, tx },
+    )) {
       for (const member of members) if (!whole.has(member.id)) whole.set(member.id, member);
     }
   }

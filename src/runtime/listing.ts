@@ -8,10 +8,10 @@ export async function* jobPages(
   { store, withRetry }: Context,
   queue: string,
   filter: StoreFilter,
-  { limit, after, reverse }: Omit<Page, 'limit'> & { limit(): number },
+  { limit, after, reverse, tx }: Omit<Page, 'limit'> & { limit(): number; tx?: unknown },
 ): AsyncGenerator<StoredJob[]> {
   for (let page = { limit: limit(), after, reverse }; page.limit > 0; ) {
-    const jobs = await withRetry(() => store.list(queue, filter, page));
+    const jobs = await withRetry(() => store.list(queue, filter, page, tx), tx);
     if (jobs.length > 0) yield jobs;
     if (isLastPage(jobs, page.limit)) return;
     page = { limit: limit(), after: jobs.at(-1)?.id, reverse };

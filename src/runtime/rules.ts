@@ -19,15 +19,15 @@ interface Stamp {
   stamp?: { version: number; reloadAt: number };
 }
 
-export async function readRules({ store, withRetry }: Context, queue: string): Promise<StoredRules> {
-  const { layers: text, paused, version } = await withRetry(() => store.getControl(queue));
+export async function readRules({ store, withRetry }: Context, queue: string, tx?: unknown): Promise<StoredRules> {
+  const { layers: text, paused, version } = await withRetry(() => store.getControl(queue, tx), tx);
   const { stamp, ...layers }: Layers & Stamp = readLayers(text);
   return { ...layers, paused, version, reloadAt: stamp?.version === version ? stamp.reloadAt : version };
 }
 
 /** The policy in force for a reader whose own options are `own`. */
-export async function readPolicy(context: Context, queue: string, own: Policy): Promise<Policy> {
-  return adopt((await readRules(context, queue)).policy, own);
+export async function readPolicy(context: Context, queue: string, own: Policy, tx?: unknown): Promise<Policy> {
+  return adopt((await readRules(context, queue, tx)).policy, own);
 }
 
 /** With `reload`, workers also read every schedule again. */

@@ -91,7 +91,7 @@ export interface Store {
   holder(queue: string, name: JobName, tx?: unknown): Promise<string | undefined>;
 
   /** Matching jobs in the order of their ids, up to `limit` or `CALL_BYTES`. `isLastPage` tells whether more may follow. */
-  list(queue: string, filter: StoreFilter, page: Page): Promise<StoredJob[]>;
+  list(queue: string, filter: StoreFilter, page: Page, tx?: unknown): Promise<StoredJob[]>;
 
   /** From tallies, at a cost that does not grow with the queue; with `group`, one that grows with the group. */
   count(queue: string, scope: { tenant?: string; group?: string }): Promise<Counts>;
@@ -108,8 +108,11 @@ export interface Store {
   /** The names of the queues that have ever had a job or a control. */
   queues(): Promise<string[]>;
 
-  /** Version 0, with no limits and no pause, until one is written. */
-  getControl(queue: string): Promise<Control>;
+  /**
+   * Version 0, with no limits and no pause, until one is written. Here and in `list` and `lanes`, `tx` only spares a second
+   * connection, which a full pool would not give. The answer need not show that transaction's writes.
+   */
+  getControl(queue: string, tx?: unknown): Promise<Control>;
 
   /** Stores the control under a new version, if `control.version` is still the stored one. */
   setControl(queue: string, control: Control): Promise<boolean>;
@@ -118,7 +121,7 @@ export interface Store {
    * Lanes that hold unfinished jobs, a pause, an override or live gate state, ordered by the bytes of
    * tenant and then key. Any other lane is deleted: at once, or by a claim once its gate state has run out.
    */
-  lanes(queue: string, query: LaneQuery): Promise<StoredLane[]>;
+  lanes(queue: string, query: LaneQuery, tx?: unknown): Promise<StoredLane[]>;
 
   setLane(queue: string, lane: LaneName, patch: GatePatch): Promise<void>;
 

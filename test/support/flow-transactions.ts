@@ -4,6 +4,20 @@ import { flowRecords, ref } from './flows.ts';
 
 /** For a store that takes `tx`. `begin(url)` gives `{ tx, end('COMMIT' or 'ROLLBACK') }`. */
 export function testFlowsInTransactions(begin) {
+  test('a replace cannot wait for one of many jobs that the same transaction made wait for it', async () => {
+    const place = freshPlace();
+    const queue = (await openClient(place)).queue('jobs');
+    const { tx, end } = await begin(place.url);
+    const { id } = await queue.add(1, { tx, unique: 'u' });
+    const waiters = await queue.addMany(
+      many(20, () => ({ after: [id] })),
+      { tx },
+    );
+    const replacing = queue.add(2, { tx, unique: 'u', ifExists: 'replace', after: [waiters.at(-1).id] });
+    await expect(replacing).rejects.toThrow('wait for itself');
+    await end('ROLLBACK');
+  });
+
   test('jobs with after, and their edges, exist only if the transaction commits', async () => {
     const place = freshPlace();
     const [client, other] = [await openClient(place), await openClient(place)];

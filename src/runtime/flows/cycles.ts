@@ -32,7 +32,7 @@ export async function findCycle(
 
 /** The one of `refs` that is behind this job, if that is the head of an ordered lane. */
 export async function findBehind(
-  { context }: Scope,
+  { context, tx }: Scope,
   queue: string,
   { tenant, key, id }: StoredJob,
   refs: readonly JobRef[],
@@ -40,7 +40,9 @@ export async function findBehind(
 ): Promise<JobRef | undefined> {
   const unfinished = refs.filter((ref) => !isFinal(known.get(nameOf(ref))?.state ?? 'dead'));
   const inLane = unfinished.find((ref) => ref.queue === queue && known.get(nameOf(ref))?.key === key);
-  const [lane] = inLane ? await context.withRetry(() => context.store.lanes(queue, { tenant, key, limit: 1 })) : [];
+  const [lane] = inLane
+    ? await context.withRetry(() => context.store.lanes(queue, { tenant, key, limit: 1 }, tx), tx)
+    : [];
   return lane?.head === id ? inLane : undefined;
 }
 

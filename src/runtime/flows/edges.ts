@@ -141,7 +141,7 @@ function missingEdges(job: StoredJob, kept: readonly Edge[], links: readonly Lin
 export async function* edgesOf(scope: Scope, queue: string, job: StoredJob): AsyncGenerator<Edge[]> {
   const { dependents = [], moreDependents } = readHistory(job.history);
   let edges = dependents;
-  for await (const { value } of moreDependents ? edgeRecords(scope).scan([queue, job.id]) : []) {
+  for await (const { value } of moreDependents ? edgeRecords(scope).scan([queue, job.id], { tx: scope.tx }) : []) {
     if (edges.push(value) < JOBS_AT_ONCE) continue;
     yield edges;
     edges = [];

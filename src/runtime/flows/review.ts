@@ -182,7 +182,8 @@ export class Review {
   }
 
   #policyOf(queue: string): Promise<Policy> {
-    const policy = this.#policies.get(queue) ?? readPolicy(this.#scope.context, queue, DEFAULT_POLICY);
+    const { context, tx } = this.#scope;
+    const policy = this.#policies.get(queue) ?? readPolicy(context, queue, DEFAULT_POLICY, tx);
     this.#policies.set(queue, policy);
     return policy;
   }

@@ -117,13 +117,13 @@ export async function connectNats(settings: Settings, opening: Opening, driver: 
       refuse(tx);
       return route(queue).call('holder', [name]);
     },
-    list: routed('list'),
+    list: (queue, filter, page) => routed('list')(queue, filter, page),
     count: routed('count'),
     survey: routed('survey'),
     prune: routed('prune'),
-    getControl: routed('getControl'),
+    getControl: (queue) => routed('getControl')(queue),
     setControl: routed('setControl'),
-    lanes: routed('lanes'),
+    lanes: (queue, query) => routed('lanes')(queue, query),
     setLane: routed('setLane'),
     async tenants(queue, query) {
       // Format 1 has no such call, and while it may lead, no tenant has a gate.

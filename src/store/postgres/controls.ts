@@ -15,8 +15,8 @@ type ControlRow = [
 type LaneRow = [name: string, ready: number, scheduled: number, running: number, gate: Partial<StoredLane>];
 type TenantRow = [tenant: string, running: number, gate: Partial<StoredTenant>];
 
-export async function getControl(server: Server, queue: string): Promise<Control> {
-  const { answer } = await server.call<ControlRow>('getControl', queue, {});
+export async function getControl(server: Server, queue: string, tx: unknown): Promise<Control> {
+  const { answer } = await server.call<ControlRow>('getControl', queue, {}, '', tx);
   const [version, paused, limits, perTenant, perLane, layers] = answer;
   return { version, paused, limits: whole(limits), perTenant: whole(perTenant), perLane: whole(perLane), layers };
 }
@@ -31,15 +31,11 @@ export async function setControl(server: Server, queue: string, control: Control
   return (await server.call<boolean>('setControl', queue, args)).answer;
 }
 
-export async function lanes(server: Server, queue: string, query: LaneQuery): Promise<StoredLane[]> {
+export async function lanes(server: Server, queue: string, query: LaneQuery, tx: unknown): Promise<StoredLane[]> {
   const { tenant, key, after, limit } = query;
   const lane = tenant === undefined || key === undefined ? undefined : laneName({ tenant, key });
-  const { answer } = await server.call<LaneRow[]>('lanes', queue, {
-    tenant,
-    lane,
-    after: after && laneName(after),
-    limit,
-  });
+  const args = { tenant, lane, after: after && laneName(after), limit };
+  const { answer } = await server.call<LaneRow[]>('lanes', queue, args, '', tx);
   return answer.map(([name, ready, scheduled, running, gate]) => ({
     ...splitLane(name),
     ...openGate(),

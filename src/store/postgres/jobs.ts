@@ -16,8 +16,15 @@ export function get(
   });
 }
 
-export async function list(server: Server, queue: string, filter: StoreFilter, page: Page): Promise<StoredJob[]> {
-  const { lines } = await server.call('list', queue, { ...filter, ...page, states: filter.states?.map(stateCode) });
+export async function list(
+  server: Server,
+  queue: string,
+  filter: StoreFilter,
+  page: Page,
+  tx: unknown,
+): Promise<StoredJob[]> {
+  const args = { ...filter, ...page, states: filter.states?.map(stateCode) };
+  const { lines } = await server.call('list', queue, args, '', tx);
   return decodeJobs(lines);
 }
 

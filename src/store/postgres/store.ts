@@ -74,7 +74,7 @@ export async function openPostgres(url: string, opening: Opening, given: unknown
     get: (queue, ids, tx) => get(server, queue, ids, tx),
     holder: async (queue, name, tx) =>
       (await server.call<string | null>('holder', queue, name, '', tx)).answer ?? undefined,
-    list: (queue, filter, page) => list(server, queue, filter, page),
+    list: (queue, filter, page, tx) => list(server, queue, filter, page, tx),
     async count(queue, scope) {
       const { answer } = await server.call<number[]>('count', queue, scope);
       const counts = noCounts();
@@ -95,9 +95,9 @@ export async function openPostgres(url: string, opening: Opening, given: unknown
       return { oldest: oldest ?? undefined, owing };
     },
     queues: async () => (await server.call<string[]>('queues', '', {})).answer,
-    getControl: (queue) => getControl(server, queue),
+    getControl: (queue, tx) => getControl(server, queue, tx),
     setControl: (queue, control) => waking(queue, setControl(server, queue, control)),
-    lanes: (queue, query) => lanes(server, queue, query),
+    lanes: (queue, query, tx) => lanes(server, queue, query, tx),
     setLane: (queue, lane, patch) => waking(queue, setLane(server, queue, lane, patch)),
     tenants: (queue, query) => tenants(server, queue, query),
     setTenant: (queue, tenant, patch) => waking(queue, setTenant(server, queue, tenant, patch)),

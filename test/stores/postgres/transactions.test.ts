@@ -168,3 +168,41 @@ test('tx refuses a pool, a connection with no transaction, and anything else', a
   }
   expect((await queue.counts()).ready).toBe(0);
 });
+
+test(`a change needs no connection but its transaction's, which may be the pool's last`, async () => {
+  const place = freshPlace();
+  const settings = { perLane: { ordered: true } };
+  const outside = (await openClient(place)).queue('jobs', settings);
+  const [dead] = await outside.addMany(many(2, () => ({ bundle: 'b', maxAttempts: 1 })));
+  const worker = await outside.work(() => Promise.reject(new Error('Down')));
+  await outside.wait(dead.id);
+  await worker.stop();
+  const [first, second] = await outside.addMany(many(2, (n) => ({ unique: `u${n}`, delay: '1h' })));
+  await outside.add({}, { after: [first.id] });
+
+  const pool = openPool(place.url, { max: 1 });
+  const queue = (await openClient(place, { postgres: { pool } })).queue('jobs', settings);
+  const tx = await pool.connect();
+  try {
+    await tx.query('BEGIN');
+    const moved = [
+      await queue.add(2, { tx, unique: 'u1', ifExists: 'replace', after: [first.id] }),
+      await queue.update(first.id, { priority: 1 }, { tx }),
+      await queue.cancel(first.id, { tx }),
+      await queue.add(3, { tx, after: [first.id] }),
+      await queue.redrive(dead.id, { tx }),
+      await queue.remove(second.id, { tx }),
+    ];
+    expect(moved).toMatchObject([
+      { replaced: true },
+      { count: 1 },
+      { count: 1 },
+      { added: true },
+      { count: 2 },
+      { count: 1 },
+    ]);
+  } finally {
+    await tx.query('ROLLBACK');
+    tx.release();
+  }
+});
