@@ -108,6 +108,27 @@ test('a program may use its time to clean up, though SIGTERM ends the shell arou
   expect(existsSync(join(folder, 'next'))).toBe(false);
 });
 
+test('a supervisor waits for all of --kill-after, though that outlasts the 15 s that it allows by itself', async () => {
+  const { start, queue, folder } = await workspace();
+  await queue.add({});
+  const command = `trap 'sleep 16; touch cleaned; exit 1' TERM; sleep 60 & touch started; wait`;
+  const { child, ended } = start([
+    ...WORK,
+    '--exec',
+    command,
+    '--processes',
+    '1',
+    '--grace',
+    '0',
+    '--kill-after',
+    '1m',
+  ]);
+  await expect.poll(() => existsSync(join(folder, 'started'))).toBe(true);
+  child.kill('SIGTERM');
+  await ended;
+  expect(existsSync(join(folder, 'cleaned'))).toBe(true);
+});
+
 test('a command does not begin without its data, if the worker is killed as it starts it', async () => {
   const { run, queue, folder, file } = await workspace();
   await queue.add({});

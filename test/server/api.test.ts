@@ -3,9 +3,11 @@ import { Validator } from '@seriousme/openapi-schema-validator';
 import { Webhook } from 'standardwebhooks';
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
+import { notifications } from '../../src/delivery/notifications/index.ts';
 import { webhooks } from '../../src/delivery/webhooks/index.ts';
 import { Undeliverable } from '../../src/index.ts';
 import { routes } from '../../src/server/table.ts';
+import { recorder } from '../notifications/outbox.ts';
 import { many, recordingLogger } from '../support/clients.ts';
 import { LOOPBACK, startReceiver } from '../support/receiver.ts';
 import { memoryClient, serve } from './http.ts';
@@ -226,6 +228,19 @@ test('/metrics is Prometheus text, and /healthz fails once the store is out of r
   expect(text).toMatch(/^verdictq_jobs\{queue="mail",state="ready".*\} 1$/m);
   await client.close();
   expect((await call('GET', '/healthz')).status).toBe(503);
+});
+
+test('a notification is tried as often as its maxAttempts says', async () => {
+  const client = await memoryClient();
+  const pager = recorder(() => {
+    throw new Error('busy');
+  });
+  const notify = notifications(client, { channels: { pager } });
+  const { call } = await serve(client, { notifications: notify });
+  const { json } = await call('POST', '/api/notifications', { topic: 'news', to: ['ada'], maxAttempts: 1 });
+  await notify.work();
+  const delivery = await notify.deliveries.wait(json.deliveries[0], { timeout: '20s' });
+  expect(delivery).toMatchObject({ state: 'dead', attempts: 1 });
 });
 
 test('the OpenAPI document is valid, and has every route under an id of its own', async () => {
