@@ -14,7 +14,8 @@ import { schemaName } from './options.ts';
  * - may not change `queues` or the stored type `shift`, whose rows format 1 builds by position, nor drop, rename or
  *   retype anything.
  *
- * Everyone waits while a step holds a table's lock, and an index on `jobs` reads all of it.
+ * Everyone waits while a step holds a table's lock, and an index on `jobs` reads all of it. So a step takes all its locks
+ * first, as format-2/locks.sql does.
  */
 // biome-ignore format: a file uses only the types of those before it
 export const STEPS: readonly string[] = [
@@ -22,7 +23,7 @@ export const STEPS: readonly string[] = [
     'tables', 'wire', 'gate', 'lanes', 'tallies', 'add', 'write', 'pick', 'bundle', 'claim', 'upkeep', 'controls',
     'read', 'survey', 'list', 'records', 'entry',
   ]),
-  readSql('format-2', ['tables', 'guard']),
+  readSql('format-2', ['locks', 'tables']),
 ];
 
 /**
@@ -39,13 +40,17 @@ export function migrationSql(given: { schema?: string } = {}): string {
 export function script(schema: string, steps: readonly string[], code: Code): string {
   const installed = `to_regproc('run_${code.id}') IS NOT NULL`;
   const retire = readSql('script', ['retire']).replaceAll(':marks', MARKS).replaceAll(':code', code.id);
-  return [
-    readSql('script', ['setup']),
-    ...steps.map(
-      (step, at) => `IF (SELECT version FROM format) > ${at} THEN RETURN; END IF;
+  const [first = '', ...later] = steps.map(
+    (step, at) => `IF (SELECT version FROM format) > ${at} THEN RETURN; END IF;
 ${create(step)}UPDATE format SET version = ${at + 1}, usable_from = greatest(usable_from, 1);
 `,
-    ),
+  );
+  return [
+    readSql('script', ['setup']),
+    first,
+    // Committed by itself, since the later steps hold format 1's calls back by it.
+    `IF to_regproc('unchecked_perform') IS NOT NULL THEN RETURN; END IF;\n${create(readSql('format-2', ['guard']))}`,
+    ...later,
     `${retire}IF ${installed} THEN RETURN; END IF;\n${create(code.text)}`,
   ]
     .map(transaction)

@@ -8,7 +8,7 @@ import { migrationSql, STEPS, script } from '../../../src/store/postgres/migrati
 import { openClient } from '../../support/clients.ts';
 import { buildRelease, importRelease } from '../../support/released.ts';
 import { begin, changeUrl, freshDatabase, freshName, openBareStore, openOldStore } from './databases.ts';
-import { sql } from './server.ts';
+import { sql, startServer } from './server.ts';
 
 beforeAll(() => void buildRelease(), 180_000);
 
@@ -144,6 +144,37 @@ test(`a step may add columns, indexes and tables beside the old release, and giv
   await useEverything(drive(await openOldStore(user)));
   await useEverything(drive(await openBareStore(user)));
   expect(await sql(user.url, 'INSERT INTO verdictq.edges DEFAULT VALUES RETURNING id')).toEqual([{ id: 1 }]);
+});
+
+test('an upgrade gets its locks though the old release never pauses', async () => {
+  const place = await emptyPlace();
+  const fleet = [drive(await openOldStore(place))];
+  // So many that other calls arrive while the step reads them.
+  for (let batch = 0; batch < 20; batch++) await fleet[0].add(...times(1000, {}));
+  for (let more = 0; more < 5; more++) fleet.push(drive(await openOldStore(place)));
+  let upgraded = false;
+  const working = fleet.map(async ({ add, claim, count }, at) => {
+    while (!upgraded) await [() => claim(1), count, () => add({})][at % 3]();
+  });
+  await sql(place.url, migrationSql()).finally(() => (upgraded = true));
+  await Promise.all(working);
+  expect(await format(place)).toEqual({ version: 2, usable_from: 1 });
+});
+
+test('an upgrade does not wait for autovacuum to finish', async () => {
+  const server = await startServer({ settings: { autovacuum_naptime: 1 } });
+  onTestFinished(server.stop);
+  const place = { url: server.url, namespace: 'n' };
+  await sql(place.url, await oldSql());
+  const old = drive(await openOldStore(place));
+  for (let batch = 0; batch < 20; batch++) await old.add(...times(1000, {}));
+  const slowly = 'autovacuum_vacuum_cost_delay = 100, autovacuum_vacuum_cost_limit = 1';
+  await sql(place.url, `ALTER TABLE verdictq.jobs SET (${slowly})`);
+  await sql(place.url, 'UPDATE verdictq.jobs SET data = data');
+  const vacuums = `SELECT FROM pg_stat_progress_vacuum WHERE relid = 'verdictq.jobs'::regclass`;
+  await expect.poll(() => sql(place.url, vacuums)).toHaveLength(1);
+  await sql(place.url, migrationSql());
+  expect(await format(place)).toEqual({ version: 2, usable_from: 1 });
 });
 
 test('grants from before the upgrade suffice, also to shut out the old release, and where functions are not public', async () => {
