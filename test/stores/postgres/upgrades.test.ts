@@ -148,16 +148,18 @@ test(`a step may add columns, indexes and tables beside the old release, and giv
 
 test('an upgrade gets its locks though the old release never pauses', async () => {
   const place = await emptyPlace();
-  const fleet = [drive(await openOldStore(place))];
-  // So many that other calls arrive while the step reads them.
-  for (let batch = 0; batch < 20; batch++) await fleet[0].add(...times(1000, {}));
-  for (let more = 0; more < 5; more++) fleet.push(drive(await openOldStore(place)));
+  const fleet = await Promise.all(times(6, async () => drive(await openOldStore(place))));
+  // An index takes its time, as on a large store, so that calls arrive meanwhile.
+  await sql(
+    place.url,
+    `CREATE FUNCTION dawdle() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_sleep(0.1); END $$;
+    CREATE EVENT TRIGGER dawdle ON ddl_command_end WHEN TAG IN ('CREATE INDEX') EXECUTE FUNCTION dawdle()`,
+  );
   let upgraded = false;
   const working = fleet.map(async ({ add, claim, count }, at) => {
     while (!upgraded) await [() => claim(1), count, () => add({})][at % 3]();
   });
-  await sql(place.url, migrationSql()).finally(() => (upgraded = true));
-  await Promise.all(working);
+  await Promise.all([...working, sql(place.url, migrationSql()).finally(() => (upgraded = true))]);
   expect(await format(place)).toEqual({ version: 2, usable_from: 1 });
 });
 
