@@ -207,4 +207,14 @@ export function claiming(fresh) {
     await store.setLane(QUEUE, { tenant: '', key: 'a' }, { paused: false });
     expect(await claimIds(5, { solo: true })).toEqual([paused]);
   });
+
+  test('a solo job is found behind others in a closed lane', async () => {
+    const { store, add, claimIds } = await fresh();
+    await store.setLane(QUEUE, { tenant: '', key: 'closed' }, { paused: true });
+    for (let ahead = 1; ahead <= 16; ahead++) {
+      await add({ key: 'closed', solo: true, runAt: ahead });
+      const open = await add({ key: 'open', solo: true });
+      expect(await claimIds(5, { solo: true })).toEqual(open);
+    }
+  });
 }

@@ -11,7 +11,7 @@ import { keysInLine, sendToBack, tenantsInLine, urgentLanes } from './turns.ts';
 
 const SOLO = `
   SELECT id, tenant, key FROM verdictq_jobs INDEXED BY verdictq_jobs_due
-  WHERE queue = ? AND state = 1 AND due_at IS NOT NULL ORDER BY due_at`;
+  WHERE queue = ? AND state = 1 AND due_at IS NOT NULL ORDER BY due_at LIMIT +? OFFSET +?`;
 
 /** A bound on one transaction's work. */
 const MAX_IDLE_VISITS = 1000;
@@ -65,8 +65,8 @@ export class Picking {
   }
 
   #pickSolo(): void {
-    const { sql, id, lanes, now } = this.#queue;
-    for (const job of sql.row<Pick<StoredJob, 'id' | keyof LaneName>>(SOLO).all(id)) {
+    const { lanes, now } = this.#queue;
+    for (const job of soloJobs(this.#queue)) {
       const lane = lanes.of(job);
       const limits = lanes.limits(lane);
       this.nextAt = Math.min(this.nextAt, closure(lane.state, limits, now)?.until ?? NEVER);
@@ -159,5 +159,16 @@ export class Picking {
     lane.turn = this.#queue.next();
     this.#left -= runs;
     return runs;
+  }
+}
+
+/** Oldest first. The first will usually do, and there may be thousands, so they are read in pages that double. */
+function* soloJobs({ sql, id }: OpenQueue) {
+  for (let read = 0; ; ) {
+    const limit = read + 1;
+    const page = sql.row<Pick<StoredJob, 'id' | keyof LaneName>>(SOLO).all(id, limit, read);
+    yield* page;
+    if (page.length < limit) return;
+    read += limit;
   }
 }

@@ -1,6 +1,7 @@
 import Database from 'better-sqlite3';
 import { expect, test } from 'vitest';
 import { contextOf } from '../../../src/client/internals.ts';
+import { drive, times } from '../../../src/store/conformance/fixture.ts';
 import { CALL_BYTES } from '../../../src/store/contract.ts';
 import { many, openClient } from '../../support/clients.ts';
 import { newFile } from './files.ts';
@@ -84,4 +85,17 @@ test('a watcher hears of each write once, and of nothing from before it began', 
     await expect.poll(() => heard).toContain(note);
   }
   expect(heard).toEqual(['hint', 'first', 'hint', 'second']);
+});
+
+test('a claim reads no more when a thousand solo jobs wait than when ten do', async () => {
+  const { store, read } = await metered();
+  const { add, claim } = drive(store);
+  const readByClaim = async (more) => {
+    await add(...times(more, { solo: true }));
+    read.length = 0;
+    expect(await claim(1, { solo: true })).toHaveLength(1);
+    return Math.max(...read);
+  };
+  const few = await readByClaim(10);
+  expect(await readByClaim(1000)).toBeLessThan(2 * few);
 });
